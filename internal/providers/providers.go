@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"objpipe/internal/store"
+	"objpipe/internal/store/kodo"
 )
 
 // OpenSource opens a location for reading. It fails with a Config error if the
@@ -33,6 +34,8 @@ func OpenDestination(ctx context.Context, loc store.Location, o store.Options) (
 
 func open(ctx context.Context, loc store.Location, o store.Options) (store.Source, error) {
 	switch loc.Provider {
+	case store.Kodo:
+		return kodo.Open(ctx, loc, o)
 	}
 	return nil, store.Errorf(store.Config, "no provider %q", loc.Provider)
 }
