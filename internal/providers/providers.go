@@ -8,6 +8,7 @@ import (
 
 	"objpipe/internal/store"
 	"objpipe/internal/store/kodo"
+	"objpipe/internal/store/upyun"
 )
 
 // OpenSource opens a location for reading. It fails with a Config error if the
@@ -36,6 +37,8 @@ func open(ctx context.Context, loc store.Location, o store.Options) (store.Sourc
 	switch loc.Provider {
 	case store.Kodo:
 		return kodo.Open(ctx, loc, o)
+	case store.Upyun:
+		return upyun.Open(ctx, loc, o)
 	}
 	return nil, store.Errorf(store.Config, "no provider %q", loc.Provider)
 }

@@ -17,7 +17,11 @@ import (
 
 	"objpipe/internal/store"
 	"objpipe/internal/store/httpx"
+	"objpipe/internal/store/settings"
 )
+
+// configHost answers for every region.
+const configHost = "https://uc.qiniuapi.com"
 
 // Kodo's own HTTP statuses.
 const (
@@ -53,7 +57,7 @@ func newAPI(loc store.Location, o store.Options) (*api, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := baseURL(loc, "ENDPOINT")
+	endpoint, err := settings.BaseURL(loc, "ENDPOINT")
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"objpipe/internal/store"
+	"objpipe/internal/store/settings"
 )
 
 // A Store reads one Kodo bucket.
@@ -38,7 +39,7 @@ func Open(ctx context.Context, loc store.Location, o store.Options) (*Store, err
 		return nil, err
 	}
 	s := &Store{api: c, statURL: c.endpoint, listURL: c.endpoint, downloadSetting: loc.Variable("DOWNLOAD_URL"), restore: o.Restore}
-	if s.downloadURL, err = baseURL(loc, "DOWNLOAD_URL"); err != nil {
+	if s.downloadURL, err = settings.BaseURL(loc, "DOWNLOAD_URL"); err != nil {
 		return nil, err
 	}
 	if s.endpoint == "" || s.downloadURL == "" {

@@ -104,11 +104,8 @@ func (s *Store) download(a *httpx.Attempt, obj *store.Info, off int64, buf []byt
 		return nil, store.Errorf(store.Config, "the download domain makes no valid URL; check %s", s.downloadSetting)
 	}
 	req.Header.Set("Accept-Encoding", "identity")
-	var span string
-	if int64(len(buf)) != obj.Size {
-		span = fmt.Sprintf("%d-%d", off, off+int64(len(buf))-1)
-		req.Header.Set("Range", "bytes="+span)
-	}
+	span := httpx.Span{Off: off, Len: int64(len(buf)), Size: obj.Size}
+	span.Ask(req.Header)
 	resp, err := a.RoundTrip(req)
 	if err != nil {
 		return nil, err
@@ -120,26 +117,13 @@ func (s *Store) download(a *httpx.Attempt, obj *store.Info, off int64, buf []byt
 		}
 		return nil, err
 	}
-	if err := checkServed(resp, obj, span, len(buf)); err != nil {
+	if etag := strings.Trim(strings.TrimPrefix(resp.Header.Get("Etag"), "W/"), `"`); etag != "" && etag != obj.ETag {
+		return nil, store.Errorf(store.Checksum, "the reply's ETag is %.64q, not %q", etag, obj.ETag)
+	}
+	if err := span.Check(resp); err != nil {
 		return nil, err
 	}
 	return resp.Header, a.ReadObject(resp, buf)
-}
-
-// checkServed checks that a reply claims to hold n bytes of obj: those of span, or else all.
-func checkServed(resp *http.Response, obj *store.Info, span string, n int) error {
-	etag := strings.Trim(strings.TrimPrefix(resp.Header.Get("Etag"), "W/"), `"`)
-	switch got := resp.Header.Get("Content-Range"); {
-	case etag != "" && etag != obj.ETag:
-		return store.Errorf(store.Checksum, "its ETag is %.64q where Kodo's hash is %q", etag, obj.ETag)
-	case span != "" && resp.StatusCode != http.StatusPartialContent:
-		return store.Errorf(store.Rejected, "the whole object came where a range was asked for")
-	case span != "" && got != fmt.Sprintf("bytes %s/%d", span, obj.Size):
-		return store.Errorf(store.Checksum, "it holds %.64q, not bytes %s of %d", got, span, obj.Size)
-	case resp.ContentLength >= 0 && resp.ContentLength != int64(n):
-		return store.Errorf(store.Checksum, "it has %d bytes, not %d", resp.ContentLength, n)
-	}
-	return nil
 }
 
 // explain finds out why a download failed. The domain may be a cache, or another
