@@ -8,6 +8,7 @@ import (
 
 	"objpipe/internal/store"
 	"objpipe/internal/store/kodo"
+	"objpipe/internal/store/s3"
 	"objpipe/internal/store/upyun"
 )
 
@@ -35,6 +36,8 @@ func OpenDestination(ctx context.Context, loc store.Location, o store.Options) (
 
 func open(ctx context.Context, loc store.Location, o store.Options) (store.Source, error) {
 	switch loc.Provider {
+	case store.S3:
+		return s3.Open(ctx, loc, o)
 	case store.Kodo:
 		return kodo.Open(ctx, loc, o)
 	case store.Upyun:
