@@ -77,6 +77,14 @@ func (r *Real) MakeBucket(names ...string) {
 	}
 }
 
+// RemoveBucket removes an empty bucket.
+func (r *Real) RemoveBucket(name string) {
+	r.t.Helper()
+	if reply := r.Do(r.t, http.MethodDelete, "/"+name, nil, nil); reply.Status != http.StatusNoContent {
+		r.t.Fatalf("DELETE /%s: %d %s", name, reply.Status, reply.Body)
+	}
+}
+
 // Put stores an object.
 func (r *Real) Put(bucket, key string, body []byte, header http.Header) {
 	r.t.Helper()

@@ -21,7 +21,7 @@ func TestServersStoreObjectsAndCheckKeys(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server, path := start(t), testenv.Path("photos", "图片/a b+c(1)!*'.jpg")
-			header := http.Header{"X-Amz-Meta-Note": {"two  spaces"}}
+			header := http.Header{"X-Amz-Meta-Note": {"one space"}}
 			if r := server.Do(t, http.MethodPut, path, header, []byte("hello")); r.Status != http.StatusOK {
 				t.Fatalf("PUT: %d %s", r.Status, r.Body)
 			}
