@@ -38,6 +38,12 @@ func (w *Writer) Start(s Start) error {
 
 // Batch prints lines and, unless it is nil, their mark with N set to match.
 func (w *Writer) Batch(lines []Line, mark *Mark) error {
+	return w.Rest(0, lines, mark)
+}
+
+// Rest is Batch for the end of a batch whose first earlier lines are already
+// printed. The caller keeps other batches out in between.
+func (w *Writer) Rest(earlier int, lines []Line, mark *Mark) error {
 	buf := buffers.Get().(*[]byte)
 	defer buffers.Put(buf)
 	text := (*buf)[:0]
@@ -52,7 +58,7 @@ func (w *Writer) Batch(lines []Line, mark *Mark) error {
 		return w.write(text)
 	}
 	line := wireMark{Type: "mark", wireRange: spellRange(mark.Range), Mark: *mark}
-	line.N = len(lines)
+	line.N = earlier + len(lines)
 	return w.control(text, line)
 }
 
