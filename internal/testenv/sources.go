@@ -4,14 +4,26 @@ import (
 	"testing"
 
 	"objpipe/internal/fake/kodo"
+	"objpipe/internal/fake/upyun"
 )
 
-// A FakeKodo is an in-memory Kodo on loopback. Env and Setenv make
-// kodo://name@bucket mean it, with the download domain left to discovery.
+// A Service is the address of a fake that does not speak S3.
+type Service struct{ URL string }
+
+// Env returns the variables that make a location of each name mean this server.
+func (s Service) Env(names ...string) []string {
+	return Endpoint{s.URL, accessKey, secretKey}.Env(names...)
+}
+
+// Setenv puts Env into the test's own environment.
+func (s Service) Setenv(t testing.TB, names ...string) {
+	Endpoint{s.URL, accessKey, secretKey}.Setenv(t, names...)
+}
+
+// A FakeKodo is an in-memory Kodo on loopback. Its Env leaves the download domain to discovery.
 type FakeKodo struct {
 	*kodo.Server
-	URL      string
-	endpoint Endpoint
+	Service
 }
 
 // Kodo starts the Kodo fake with these buckets.
@@ -20,12 +32,19 @@ func Kodo(t testing.TB, buckets ...string) *FakeKodo {
 	s := kodo.New(accessKey, secretKey)
 	s.MakeBucket(buckets...)
 	t.Cleanup(s.Close)
-	url := Serve(t, s)
-	return &FakeKodo{s, url, Endpoint{url, accessKey, secretKey}}
+	return &FakeKodo{s, Service{Serve(t, s)}}
 }
 
-// Env returns the variables for each of the names.
-func (f *FakeKodo) Env(names ...string) []string { return f.endpoint.Env(names...) }
+// A FakeUpyun is an in-memory Upyun on loopback.
+type FakeUpyun struct {
+	*upyun.Server
+	Service
+}
 
-// Setenv puts Env into the test's own environment.
-func (f *FakeKodo) Setenv(t testing.TB, names ...string) { f.endpoint.Setenv(t, names...) }
+// Upyun starts the Upyun fake with these buckets.
+func Upyun(t testing.TB, buckets ...string) *FakeUpyun {
+	t.Helper()
+	s := upyun.New(accessKey, secretKey)
+	s.MakeBucket(buckets...)
+	return &FakeUpyun{s, Service{Serve(t, s)}}
+}
