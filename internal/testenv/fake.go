@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"testing"
 
+	"objpipe/internal/fake/cubefs"
 	"objpipe/internal/fake/s3lab"
 )
 
@@ -21,6 +22,12 @@ type Fake struct {
 func Lab(t testing.TB, buckets ...string) *Fake {
 	t.Helper()
 	return serveFake(t, s3lab.New(), buckets)
+}
+
+// CubeFS is Lab for the CubeFS fake.
+func CubeFS(t testing.TB, buckets ...string) *Fake {
+	t.Helper()
+	return serveFake(t, cubefs.New(), buckets)
 }
 
 func serveFake(t testing.TB, s *s3lab.Server, buckets []string) *Fake {

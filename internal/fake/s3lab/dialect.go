@@ -35,6 +35,8 @@ type Dialect struct {
 	ChecksDigestLate bool
 	// IgnoresPayloadHash never compares x-amz-content-sha256 with the body.
 	IgnoresPayloadHash bool
+	// HidesTagCount leaves x-amz-tagging-count out.
+	HidesTagCount bool
 	// IgnoresQuiet reports every key of a batch delete.
 	IgnoresQuiet bool
 	// RangesEmptyObjects promises the range of an empty object, and sends nothing.

@@ -3,79 +3,26 @@ package s3lab
 import (
 	"encoding/hex"
 	"iter"
-	"slices"
-	"sort"
 	"strings"
+
+	"objpipe/internal/fake/ordered"
 )
 
-const maxRun = 512
-
-// flat keeps objects in byte order of their keys, as a list of short sorted runs.
-type flat struct{ runs [][]*Object }
-
-// seek locates the first object at or after key.
-func (b *flat) seek(key string) (run, i int, found bool) {
-	run = sort.Search(len(b.runs), func(r int) bool { return b.runs[r][len(b.runs[r])-1].Key >= key })
-	if run == len(b.runs) {
-		return run, 0, false
-	}
-	objects := b.runs[run]
-	i = sort.Search(len(objects), func(i int) bool { return objects[i].Key >= key })
-	return run, i, objects[i].Key == key
-}
-
-func (b *flat) Get(key string) *Object {
-	if run, i, found := b.seek(key); found {
-		return b.runs[run][i]
-	}
-	return nil
-}
+// flat is the namespace in which every key stands for itself.
+type flat struct{ ordered.Map[*Object] }
 
 func (b *flat) Prepare(string) {}
 
 func (b *flat) Put(o *Object) (*Object, *Error) {
-	run, i, found := b.seek(o.Key)
-	switch {
-	case found:
-		b.runs[run][i] = o
-		return o, nil
-	case len(b.runs) == 0:
-		b.runs = [][]*Object{{o}}
-		return o, nil
-	case run == len(b.runs):
-		run, i = run-1, len(b.runs[run-1])
-	}
-	objects := slices.Insert(b.runs[run], i, o)
-	b.runs[run] = objects
-	if half := len(objects) / 2; len(objects) > maxRun {
-		b.runs = slices.Insert(b.runs, run+1, slices.Clone(objects[half:]))
-		b.runs[run] = objects[:half]
-	}
+	b.Set(o.Key, o)
 	return o, nil
 }
 
-func (b *flat) Delete(key string) bool {
-	run, i, found := b.seek(key)
-	if !found {
-		return false
-	}
-	if b.runs[run] = slices.Delete(b.runs[run], i, i+1); len(b.runs[run]) == 0 {
-		b.runs = slices.Delete(b.runs, run, run+1)
-	}
-	return true
-}
-
-func (b *flat) All() iter.Seq[*Object] { return b.from("") }
-
-// from iterates over the objects at or after key.
-func (b *flat) from(key string) iter.Seq[*Object] {
+func (b *flat) All() iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
-		run, i, _ := b.seek(key)
-		for ; run < len(b.runs); run, i = run+1, 0 {
-			for _, o := range b.runs[run][i:] {
-				if !yield(o) {
-					return
-				}
+		for _, o := range b.From("") {
+			if !yield(o) {
+				return
 			}
 		}
 	}
@@ -104,7 +51,7 @@ func (b *flat) List(q ListQuery) (Page, *Error) {
 	page := Page{Objects: make([]*Object, 0, q.Limit)}
 	for again := true; again; {
 		again = false
-		for o := range b.from(next) {
+		for _, o := range b.From(next) {
 			if !strings.HasPrefix(o.Key, q.Prefix) {
 				break
 			}

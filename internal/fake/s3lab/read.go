@@ -41,7 +41,7 @@ func (c *Call) get() *Error {
 	}
 	maps.Copy(h, o.Header)
 	h.Set("Accept-Ranges", "bytes")
-	if len(o.Tags) > 0 {
+	if len(o.Tags) > 0 && !c.server.dialect.HidesTagCount {
 		h.Set("X-Amz-Tagging-Count", strconv.Itoa(len(o.Tags)))
 	}
 	if c.Op == OpHead || n > o.Size {
