@@ -29,6 +29,11 @@ func (c *Counts) Collectors() []prometheus.Collector {
 	}
 }
 
+// Collector exposes the count of printed keys to Prometheus.
+func (t *Tail) Collector() prometheus.Collector {
+	return counter("printed_keys", "Keys taken from the spool and printed.", &t.Printed)
+}
+
 func counter(name, help string, n *atomic.Int64) prometheus.Collector {
 	return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "objpipe_evtail_" + name + "_total", Help: help},
 		func() float64 { return float64(n.Load()) })

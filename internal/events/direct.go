@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"objpipe/internal/ledger"
 	"objpipe/internal/store"
 	"objpipe/internal/stream"
 )
@@ -22,7 +23,7 @@ type Direct struct {
 }
 
 type directRequest struct {
-	events  []Event
+	events  []ledger.Event
 	written chan error
 }
 
@@ -31,8 +32,8 @@ func NewDirect(out *stream.Writer, logf func(format string, args ...any)) *Direc
 	return &Direct{out: out, logf: logf, requests: make(chan directRequest), stopped: make(chan struct{})}
 }
 
-// Add returns when the events' lines are written.
-func (d *Direct) Add(ctx context.Context, events []Event) error {
+// Append returns when the events' lines are written.
+func (d *Direct) Append(ctx context.Context, events ...ledger.Event) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout/3)
 	defer cancel()
 	request := directRequest{events, make(chan error, 1)}
@@ -53,20 +54,20 @@ func (d *Direct) Add(ctx context.Context, events []Event) error {
 
 var errStalled = errors.New("the next stage is not reading; with --state, events wait on disk instead")
 
-// Keep logs the beginning of the body, as there is nowhere else to put it.
-func (d *Direct) Keep(_ context.Context, reason string, body []byte) error {
+// KeepUnreadable logs the beginning of the body, as there is nowhere else to put it.
+func (d *Direct) KeepUnreadable(_ context.Context, reason string, body []byte) error {
 	d.logf("not understood (%s): %.2000s", reason, body)
 	return nil
 }
 
-// Run prints batches until ctx ends or a write fails.
+// Run prints batches until a write fails or ctx ends; then the error is ctx's cause.
 func (d *Direct) Run(ctx context.Context) error {
 	defer close(d.stopped)
 	for seq := int64(0); ; {
 		var first directRequest
 		select {
 		case <-ctx.Done():
-			return nil
+			return context.Cause(ctx)
 		case first = <-d.requests:
 		}
 		requests, lines := d.gather(first)

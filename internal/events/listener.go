@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"objpipe/internal/ledger"
 	"objpipe/internal/store"
 )
 
@@ -28,9 +29,9 @@ const (
 // A Sink takes what a Listener accepts. The sender gets its answer when the call
 // returns, so by then the sink must be unable to lose what it was given.
 type Sink interface {
-	Add(ctx context.Context, events []Event) error
-	// Keep holds a body that could not be understood, for inspection.
-	Keep(ctx context.Context, reason string, body []byte) error
+	Append(ctx context.Context, events ...ledger.Event) error
+	// KeepUnreadable holds a body that could not be understood, for inspection.
+	KeepUnreadable(ctx context.Context, reason string, body []byte) error
 }
 
 // Config says whose events a Listener takes.
@@ -46,11 +47,12 @@ type Config struct {
 
 // A Listener answers webhooks.
 type Listener struct {
+	// Sink must be set before the first request.
+	Sink   Sink
 	Counts Counts
 
 	config  Config
 	sources scope
-	sink    Sink
 	sns     *snsClient
 	// open admits callers that show nothing. Only Listen sets it, on loopback.
 	open       bool
@@ -59,14 +61,14 @@ type Listener struct {
 	refusals, faults, strangers rate.Sometimes
 }
 
-// NewListener returns a Listener that hands events to sink.
-func NewListener(config Config, sink Sink) (*Listener, error) {
+// NewListener returns a Listener, or a Config error.
+func NewListener(config Config) (*Listener, error) {
 	for _, topic := range config.Topics {
 		if !snsTopicARN.MatchString(topic) {
 			return nil, store.Errorf(store.Config, "--sns-topic %q is not of the form arn:aws:sns:REGION:ACCOUNT:NAME", topic)
 		}
 	}
-	l := &Listener{config: config, sources: newScope(config.Sources), sink: sink, sns: newSNSClient(config.Transport)}
+	l := &Listener{config: config, sources: newScope(config.Sources), sns: newSNSClient(config.Transport)}
 	for _, ration := range []*rate.Sometimes{&l.refusals, &l.faults, &l.strangers} {
 		ration.First, ration.Interval = 5, 10*time.Second
 	}
@@ -185,7 +187,7 @@ func (l *Listener) accept(ctx context.Context, sources scope, body []byte, fromS
 		return http.StatusBadRequest, err
 	}
 	if len(events) > 0 {
-		if err := l.sink.Add(ctx, events); err != nil {
+		if err := l.Sink.Append(ctx, events...); err != nil {
 			return l.unavailable(ctx, err)
 		}
 		l.Counts.Accepted.Add(int64(len(events)))
@@ -195,7 +197,7 @@ func (l *Listener) accept(ctx context.Context, sources scope, body []byte, fromS
 	if n.fault == nil {
 		return http.StatusOK, nil
 	}
-	if err := l.sink.Keep(ctx, n.fault.Error(), []byte(l.config.Token.Redact(string(body)))); err != nil {
+	if err := l.Sink.KeepUnreadable(ctx, n.fault.Error(), []byte(l.config.Token.Redact(string(body)))); err != nil {
 		return l.unavailable(ctx, err)
 	}
 	l.Counts.Unreadable.Add(1)
@@ -207,8 +209,8 @@ func (l *Listener) accept(ctx context.Context, sources scope, body []byte, fromS
 	return http.StatusBadRequest, err
 }
 
-func (l *Listener) route(sources scope, changes []change) ([]Event, error) {
-	var events []Event
+func (l *Listener) route(sources scope, changes []change) ([]ledger.Event, error) {
+	var events []ledger.Event
 	for _, c := range changes {
 		concerned, err := sources.concerned(c)
 		if err != nil {
@@ -219,7 +221,7 @@ func (l *Listener) route(sources scope, changes []change) ([]Event, error) {
 		}
 		for _, src := range concerned {
 			if strings.HasPrefix(c.key, src.Prefix) {
-				events = append(events, Event{src.spelled, c.key})
+				events = append(events, ledger.Event{Source: src.spelled, Key: c.key})
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"objpipe/internal/ledger"
 	"objpipe/internal/store"
 )
 
@@ -35,14 +36,14 @@ func (r *rig) note(list *[]string, text string) error {
 	return nil
 }
 
-func (r *rig) Add(_ context.Context, events []Event) (err error) {
+func (r *rig) Append(_ context.Context, events ...ledger.Event) (err error) {
 	for _, e := range events {
 		err = r.note(&r.events, e.Source+" "+e.Key)
 	}
 	return err
 }
 
-func (r *rig) Keep(_ context.Context, reason string, body []byte) error {
+func (r *rig) KeepUnreadable(_ context.Context, reason string, body []byte) error {
 	return r.note(&r.kept, reason+": "+string(body))
 }
 
@@ -61,9 +62,10 @@ func newRig(t *testing.T, config Config) *rig {
 	r := new(rig)
 	config.Logf = func(format string, args ...any) { _ = r.note(&r.logged, fmt.Sprintf(format, args...)) }
 	var err error
-	if r.Listener, err = NewListener(config, r); err != nil {
+	if r.Listener, err = NewListener(config); err != nil {
 		t.Fatal(err)
 	}
+	r.Sink = r
 	return r
 }
 

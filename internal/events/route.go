@@ -21,13 +21,6 @@ type Source struct {
 	Signed func(r *http.Request, body []byte) bool
 }
 
-// An Event says that a key of a source deserves a look.
-type Event struct {
-	// Source is the location, as a stream's start spells it.
-	Source string
-	Key    string
-}
-
 // A followed source has its names at hand for the accept path.
 type followed struct {
 	Source
