@@ -31,7 +31,7 @@ type child struct {
 
 	// start is set before the first output, and err before outputs is closed.
 	start   stream.Start
-	outputs chan stream.Batch // each with a mark, and all the lines before it
+	outputs chan stream.Batch
 	err     error
 }
 
@@ -84,16 +84,12 @@ func (c *child) read(stdout io.Reader) error {
 		return cli.Usagef("the worker's command does not print a stream with control lines; run cpobj or cmpobj")
 	}
 	c.start = *start
-	var lines []stream.Line
 	for {
 		b, err := in.Next()
 		if err != nil {
 			return err
 		}
-		if lines = append(lines, b.Lines...); b.Mark != nil {
-			c.outputs <- stream.Batch{Lines: lines, Mark: b.Mark}
-			lines = nil
-		}
+		c.outputs <- b
 	}
 }
 

@@ -19,16 +19,17 @@ type input struct {
 	err error
 }
 
-func readInput(ctx context.Context, in *stream.Reader, framed bool) *input {
+// readInput sends lines as they come unless marked says that marks count.
+func readInput(ctx context.Context, in *stream.Reader, marked bool) *input {
 	i := &input{batches: make(chan batch, 1)}
 	go func() {
 		defer close(i.batches)
-		i.err = i.cut(ctx, in, framed)
+		i.err = i.cut(ctx, in, marked)
 	}()
 	return i
 }
 
-func (i *input) cut(ctx context.Context, in *stream.Reader, framed bool) error {
+func (i *input) cut(ctx context.Context, in *stream.Reader, marked bool) error {
 	var (
 		count     int64
 		lines     []stream.Line
@@ -74,11 +75,15 @@ func (i *input) cut(ctx context.Context, in *stream.Reader, framed bool) error {
 			lines = append(lines, next.Lines...)
 		}
 		switch {
+		case !marked:
+			if len(lines) > 0 {
+				err = send(nil)
+			}
 		case next.Mark != nil:
 			next.Mark.Short = next.Mark.Short || sentAhead
 			sentAhead = false
 			err = send(next.Mark)
-		case !framed || len(lines) > maxLines:
+		case len(lines) > maxLines:
 			sentAhead = true
 			err = send(nil)
 		}

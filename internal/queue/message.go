@@ -3,9 +3,7 @@ package queue
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -120,84 +118,4 @@ func (q *Queue) getBatch(ctx context.Context, runID string, msg jetstream.Msg) (
 		b.text = append(b.text, part.Data...)
 	}
 	return b, checkVersion(h)
-}
-
-// A result is a batch's report lines and mark, as the sender prints them.
-type result struct {
-	batch int64 // 0 for a tally that belongs to no batch
-	tally stream.Tally
-	aside bool // something was put aside for the batch
-	text  []byte
-}
-
-func newResult(batch int64, lines []stream.Line, mark stream.Mark) (result, error) {
-	if mark.Seq != nil && mark.Seq.After < 0 {
-		mark.Seq = nil
-	}
-	text, err := encodeBatch(lines, &mark)
-	return result{batch: batch, tally: mark.Tally, text: text}, err
-}
-
-func (q *Queue) putResult(ctx context.Context, runID string, r result) error {
-	tally, err := json.Marshal(r.tally)
-	if err != nil {
-		return err
-	}
-	id, parts := rand.Text(), q.split(r.text)
-	for i, part := range parts {
-		header := nats.Header{headerResult: {id}, headerTally: {string(tally)}}
-		setNumber(header, headerBatch, r.batch)
-		setNumber(header, headerPart, int64(i))
-		setNumber(header, headerParts, int64(len(parts)))
-		if r.aside {
-			setNumber(header, headerAside, 1)
-		}
-		if err := q.publish(ctx, q.subject(resultStream, runID), header, part, jetstream.WithMsgID(fmt.Sprint(id, ".", i))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// A collector joins the parts of one run's results, and passes the first whole
-// result of each batch.
-type collector struct {
-	// Batches up to floor are settled, and so are those in above.
-	floor   int64
-	above   map[int64]bool
-	partial map[int64]map[string][][]byte // by batch, then by result
-}
-
-func newCollector() *collector {
-	return &collector{above: map[int64]bool{}, partial: map[int64]map[string][][]byte{}}
-}
-
-// add takes the next message, and returns a result if that completes a new one.
-func (c *collector) add(h nats.Header, data []byte) (*result, error) {
-	n, id := number(h, headerBatch), h.Get(headerResult)
-	parts := c.partial[n][id]
-	// A part out of turn is a repeat, or its start has been trimmed away.
-	if n > 0 && (n <= c.floor || c.above[n]) || number(h, headerPart) != int64(len(parts)) {
-		return nil, nil
-	}
-	parts = append(parts, data)
-	if int64(len(parts)) < number(h, headerParts) {
-		if c.partial[n] == nil {
-			c.partial[n] = map[string][][]byte{}
-		}
-		c.partial[n][id] = parts
-		return nil, nil
-	}
-	delete(c.partial[n], id)
-	if n > 0 {
-		delete(c.partial, n)
-		for c.above[n] = true; c.above[c.floor+1]; c.floor++ {
-			delete(c.above, c.floor+1)
-		}
-	}
-	r := &result{batch: n, aside: number(h, headerAside) != 0, text: slices.Concat(parts...)}
-	if err := json.Unmarshal([]byte(h.Get(headerTally)), &r.tally); err != nil {
-		return nil, fmt.Errorf("the queue holds a damaged result: %w", err)
-	}
-	return r, nil
 }

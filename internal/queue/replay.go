@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -101,7 +100,8 @@ func samePass(a, b stream.Start) bool {
 }
 
 func (q *Queue) replayRun(ctx context.Context, runID string, out io.Writer, replayed *progress) error {
-	results := newCollector()
+	results := newCollector(out)
+	defer results.close()
 	for msg, err := range q.read(ctx, reading{kind: resultStream, subject: q.subject(resultStream, runID)}) {
 		if err != nil {
 			return err
@@ -110,13 +110,9 @@ func (q *Queue) replayRun(ctx context.Context, runID string, out io.Writer, repl
 		if err != nil {
 			return err
 		}
-		if r == nil {
-			continue
+		if r != nil {
+			replayed.add(r.tally, 0)
 		}
-		if _, err := out.Write(r.text); err != nil {
-			return fmt.Errorf("writing the stream: %w", err)
-		}
-		replayed.add(r.tally, 0)
 	}
 	return nil
 }

@@ -84,15 +84,21 @@ func (q *Queue) putRun(ctx context.Context, r run) (run, error) {
 func (q *Queue) claim(ctx context.Context, r run) (run, error) {
 	current, err := q.currentRun(ctx)
 	for err == nil && current.ID != r.ID {
-		if current.ID != "" && current.Phase != phaseClosed {
-			if _, err := q.conn.Request(q.subject("alive", current.ID), nil, aliveTimeout); err == nil {
-				return r, cli.Usagef("queue %s is in use by a sender on %s; wait for it, or give this job a queue of its own", q.name, current.Host)
-			}
+		if current.ID != "" && current.Phase != phaseClosed && q.alive(ctx, current) {
+			return r, cli.Usagef("queue %s is in use by a sender on %s; wait for it, or give this job a queue of its own", q.name, current.Host)
 		}
 		r.revision = current.revision
 		current, err = q.putRun(ctx, r)
 	}
 	return current, err
+}
+
+// alive reports whether the run's sender answers.
+func (q *Queue) alive(ctx context.Context, r run) bool {
+	ctx, cancel := context.WithTimeout(ctx, aliveTimeout)
+	defer cancel()
+	_, err := q.conn.RequestWithContext(ctx, q.subject("alive", r.ID), nil)
+	return err == nil
 }
 
 // wake tells whoever waits that the state has changed.

@@ -2,30 +2,31 @@ package queue
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"objpipe/internal/cli"
-	"objpipe/internal/store"
 	"objpipe/internal/stream"
 )
 
 // Defaults for SendOptions.
 const (
-	DefaultDepth = 512
+	DefaultDepth = 2048
 	DefaultLease = 30 * time.Second
 )
 
 const (
 	maxQueuedBytes = 256 << 20
 	maxPublishing  = 16
+	// The backlog is a second's work, as a listing that waits longer is made anew
+	// by the worker, but at least this many batches.
+	minBacklog = 64
+	// A signal reaches evtail and the sender together; this lets evtail end first.
+	eventsGrace = 3 * time.Second
 	// lostAfter is how many checks in a row must find that the queue has lost
 	// something. A server that is starting can be wrong for a moment.
 	lostAfter = 5
@@ -58,6 +59,8 @@ type sender struct {
 	started     bool          // the start line is printed
 	open        map[int64]int // the size of each batch that has no result
 	queuedBytes int
+	allowed     int // the most open batches, for now
+	answered    int // results since the last check
 	publishing  chan struct{}
 	results     *collector
 	cursor      uint64 // the last result read
@@ -73,8 +76,10 @@ type sender struct {
 func Send(ctx context.Context, addr Address, in *stream.Reader, out io.Writer, o SendOptions) error {
 	s := &sender{
 		SendOptions: o, out: out, open: map[int64]int{},
-		publishing: make(chan struct{}, maxPublishing), results: newCollector(),
+		publishing: make(chan struct{}, maxPublishing), results: newCollector(out),
+		allowed: min(o.Depth, 2*minBacklog),
 	}
+	defer s.results.close()
 	began := time.Now()
 	err := s.send(ctx, addr, in)
 	w := stream.NewWriter(out)
@@ -107,6 +112,11 @@ func (s *sender) send(ctx context.Context, addr Address, in *stream.Reader) erro
 	if start != nil {
 		s.start = *start
 	}
+	marked := start != nil
+	if route := s.start.Route; route.Stage != "" && (!route.Verifies() || s.Stage == stream.StageVerify) {
+		// Another stage's reports are only keys to look at; they stand for no range.
+		s.start, marked = stream.Start{Src: s.start.Src, Progress: s.start.Progress}, false
+	}
 	if s.q, err = Dial(ctx, addr); err != nil {
 		return err
 	}
@@ -124,15 +134,20 @@ func (s *sender) send(ctx context.Context, addr Address, in *stream.Reader) erro
 	}
 
 	// A signal starts the drain, and ends the work only a lease later.
-	work, fail := context.WithCancelCause(context.WithoutCancel(ctx))
+	if s.start.Events {
+		ctx = delayed(ctx, eventsGrace)
+	}
+	work, fail := context.WithCancelCause(delayed(ctx, s.Lease))
 	defer fail(nil)
 	s.fail = fail
-	defer context.AfterFunc(ctx, func() {
-		if sleep(work, s.Lease) == nil {
-			fail(context.Cause(ctx))
-		}
-	})()
-	return s.exchange(ctx, work, readInput(work, in, start != nil))
+	return s.exchange(ctx, work, readInput(work, in, marked))
+}
+
+// delayed returns a context that ends d after ctx does.
+func delayed(ctx context.Context, d time.Duration) context.Context {
+	late, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(d, func() { cancel(context.Cause(ctx)) }) })
+	return late
 }
 
 func awaitStart(ctx context.Context, in *stream.Reader) (*stream.Start, error) {
@@ -151,83 +166,6 @@ func awaitStart(ctx context.Context, in *stream.Reader) (*stream.Start, error) {
 	}
 }
 
-func (s *sender) claim(ctx context.Context) (err error) {
-	forChild := s.start
-	forChild.Progress = true
-	r := run{ID: rand.Text(), Host: hostname(), Phase: phaseOpen, Lease: s.Lease, Stage: s.Stage, Start: encodeStart(forChild)}
-	if _, err := s.q.conn.Subscribe(s.q.subject("alive", r.ID), func(m *nats.Msg) { _ = m.Respond(nil) }); err != nil {
-		return s.q.closedError()
-	}
-	if err := s.q.ensure(ctx, stateStream, s.SendOptions, false); err != nil {
-		return err
-	}
-	s.run, err = s.q.claim(ctx, r)
-	return err
-}
-
-// prepare clears away what earlier runs left unfinished, and opens this one's
-// work to the fleet. Their results stay, for replay.
-func (s *sender) prepare(ctx context.Context) error {
-	q := s.q
-	for _, k := range []kind{stateStream, resultStream, workStream} {
-		if err := q.ensure(ctx, k, s.SendOptions, true); err != nil {
-			return err
-		}
-	}
-	if err := q.purge(ctx, stateStream, jetstream.WithPurgeSubject(q.subject(stateStream, "aside", ">"))); err != nil {
-		return err
-	}
-	err := q.on(ctx, workStream, func(ctx context.Context, work jetstream.Stream) error {
-		names := work.ConsumerNames(ctx)
-		for name := range names.Name() {
-			if err := work.DeleteConsumer(ctx, name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
-				return err
-			}
-		}
-		if err := errors.Join(names.Err(), work.Purge(ctx)); err != nil {
-			return err
-		}
-		_, err := work.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
-			Durable: s.run.ID, FilterSubject: q.subject(workStream, s.run.ID),
-			AckPolicy: jetstream.AckExplicitPolicy, AckWait: s.Lease, MaxAckPending: -1, MaxWaiting: 1 << 16,
-		})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	q.wake()
-	info, err := q.info(ctx, resultStream)
-	if err != nil {
-		return err
-	}
-	s.cursor = info.State.LastSeq
-	return s.trim(ctx)
-}
-
-// leave closes the run. It may fail: the next sender clears up too.
-func (s *sender) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*pollEvery)
-	defer cancel()
-	if s.enter(ctx, phaseClosed) != nil {
-		return
-	}
-	_ = s.q.js.DeleteConsumer(ctx, s.q.streamName(workStream), s.run.ID)
-	if len(s.open) > 0 {
-		_ = s.q.purge(ctx, workStream, jetstream.WithPurgeSubject(s.q.subject(workStream, s.run.ID)))
-	}
-}
-
-func (s *sender) enter(ctx context.Context, p phase) error {
-	s.run.Phase = p
-	current, err := s.q.putRun(ctx, s.run)
-	if current.ID == s.run.ID {
-		s.run = current
-	}
-	s.q.wake()
-	return err
-}
-
 // exchange sends batches and prints results until none is owed.
 func (s *sender) exchange(signal, ctx context.Context, in *input) error {
 	pins, results := make(chan stream.Start, 1), make(chan stored)
@@ -240,7 +178,7 @@ func (s *sender) exchange(signal, ctx context.Context, in *input) error {
 	// Input that fails at once is reported without waiting for a worker.
 	for batches != nil || len(s.open) > 0 || !s.started && in.err == nil {
 		next, answers := batches, results
-		if len(s.open) >= s.Depth || s.queuedBytes >= maxQueuedBytes || s.run.Phase != phaseOpen {
+		if len(s.open) >= s.allowed || s.queuedBytes >= maxQueuedBytes || s.run.Phase != phaseOpen {
 			next = nil
 		}
 		if !s.started {
@@ -343,9 +281,7 @@ func (s *sender) receive(ctx context.Context, msg stored) error {
 	if r == nil {
 		return err
 	}
-	if _, err := s.out.Write(r.text); err != nil {
-		return fmt.Errorf("writing the stream: %w", err)
-	}
+	s.answered++
 	s.queuedBytes -= s.open[r.batch]
 	delete(s.open, r.batch)
 	s.progress.add(r.tally, len(s.open))
@@ -359,51 +295,6 @@ func (s *sender) trim(ctx context.Context) (err error) {
 	s.untrimmed = 0
 	s.history, err = s.q.trimResults(ctx, s.cursor)
 	return err
-}
-
-// check ends a run that would otherwise wait for ever: one that has lost its
-// queue or its batches, or has drained.
-func (s *sender) check(ctx, signal context.Context) error {
-	sent := len(s.publishing) == 0
-	current, err := s.q.currentRun(ctx)
-	if err != nil {
-		return err
-	}
-	if current.ID != s.run.ID && current.ID != "" {
-		return store.Errorf(store.Canceled, "a sender on %s took over queue %s while this one did not answer", current.Host, s.q.name)
-	}
-	// A result is stored before its batch is acknowledged, so look in this order.
-	var work *jetstream.ConsumerInfo
-	var results *jetstream.StreamInfo
-	consumer, err := s.q.consumer(ctx, s.run.ID)
-	if err == nil {
-		work = consumer.CachedInfo()
-		results, err = s.q.info(ctx, resultStream)
-	}
-	gone := errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound)
-	if err != nil && !gone {
-		return err
-	}
-	quiet := !gone && work.NumAckPending == 0 && results.State.LastSeq <= s.cursor
-	if quiet && s.run.Phase == phaseDraining {
-		return context.Cause(signal)
-	}
-	if gone || quiet && sent && work.NumPending == 0 && len(s.open) > 0 {
-		if s.suspicion++; s.suspicion == lostAfter {
-			return store.Errorf(store.Unavailable, "NATS has lost data of queue %s; run the same command again, and consider --replicas", s.q.name)
-		}
-		return nil
-	}
-	s.suspicion = 0
-	return s.trim(ctx)
-}
-
-func (q *Queue) consumer(ctx context.Context, runID string) (consumer jetstream.Consumer, err error) {
-	err = q.retry(ctx, func(ctx context.Context) (err error) {
-		consumer, err = q.js.Consumer(ctx, q.streamName(workStream), runID)
-		return err
-	})
-	return consumer, err
 }
 
 func hostname() string {

@@ -21,10 +21,7 @@ const (
 	maxFetch  = 32
 	// eventLines is a guess at the size of a batch of events.
 	eventLines = 64
-	// doubtFor is how long a result that may be this host's fault is held back, to
-	// see whether the child gives up.
-	doubtFor  = 2 * time.Second
-	lookEvery = 250 * time.Millisecond
+	lookEvery  = 250 * time.Millisecond
 )
 
 var errRunOver = errors.New("the run is over")
@@ -46,6 +43,8 @@ type shift struct {
 	waiting    []*task
 	fed        map[string]*task // by tag
 	doubted    []*task
+	probedAt   time.Time // zero unless a probe is with the child
+	printing   *result   // what the child is printing
 	publishing sync.WaitGroup
 	published  chan struct{}
 }
@@ -57,7 +56,7 @@ type task struct {
 	// alone means that the batch shares the child with no other; see suspect.go.
 	alone   bool
 	strikes int
-	result  result
+	result  *result
 	doneAt  time.Time
 }
 
@@ -87,6 +86,7 @@ func (s *shift) work(ctx context.Context) (err error) {
 		return err
 	}
 	s.appetite, s.fed, s.published = newAppetite(), map[string]*task{}, make(chan struct{}, 1)
+	s.printing = newResult()
 	defer func() { s.child.stop(len(s.fed) > 0 || s.consumer == nil) }()
 	if err := s.join(ctx); err != nil {
 		return err
@@ -114,15 +114,14 @@ func (s *shift) join(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
-	probe, err := encodeBatch(nil, &stream.Mark{Seq: standIn(0)})
-	if err != nil {
-		return err
-	}
-	s.child.feed(slices.Concat(s.run.Start, []byte("\n"), probe))
+	s.child.feed(slices.Concat(s.run.Start, []byte("\n"), probe()))
 	select {
-	case _, ok := <-s.child.outputs:
+	case out, ok := <-s.child.outputs:
 		if !ok {
 			return s.startFailure()
+		}
+		if out.Mark == nil || tagOf(out.Mark) != probeTag {
+			return cli.Usagef("the worker's command does not pass this stream's marks on; to verify cmpobj's output again, pass --stage verify to the sender")
 		}
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -134,7 +133,7 @@ func (s *shift) join(ctx context.Context) error {
 		return err
 	}
 	// The sender makes the consumer just after it announces the run.
-	err = s.q.poll(ctx, func() (bool, error) {
+	err := s.q.poll(ctx, func() (bool, error) {
 		consumer, err := s.q.consumer(ctx, s.run.ID)
 		if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
 			return false, nil
@@ -191,10 +190,7 @@ func (s *shift) exchange(ctx context.Context) error {
 		case <-s.child.written:
 		case <-s.published:
 		case <-ticker.C:
-			for len(s.doubted) > 0 && time.Since(s.doubted[0].doneAt) > doubtFor {
-				s.publish(ctx, s.doubted[0])
-				s.doubted = s.doubted[1:]
-			}
+			s.probeDoubts()
 		case <-winding:
 			winding = nil
 		case <-ctx.Done():
@@ -283,28 +279,35 @@ func (s *shift) feed(ctx context.Context) error {
 	return nil
 }
 
-// settle takes one of the child's marks, with the lines before it.
+// settle takes a piece of the child's output.
 func (s *shift) settle(ctx context.Context, out stream.Batch) error {
+	r := s.printing
+	if out.Mark == nil {
+		return s.q.putLines(ctx, s.run.ID, r, out.Lines)
+	}
+	s.printing = newResult()
 	tag := tagOf(out.Mark)
-	if tag == "" {
+	switch tag {
+	case probeTag:
+		s.clearDoubts(ctx)
+		return nil
+	case "":
 		// Stored before any later result, so that the sender cannot finish without it.
-		r, err := newResult(0, out.Lines, *out.Mark)
-		if err != nil {
+		if err := r.finish(0, out.Lines, *out.Mark); err != nil {
 			return err
 		}
 		s.progress.add(r.tally, 0)
-		return s.q.putResult(ctx, s.run.ID, r)
+		return s.q.putRest(ctx, s.run.ID, r)
 	}
 	t := s.fed[tag]
 	if t == nil {
 		return fmt.Errorf("the child printed a mark for a batch that it was not given (%s)", tag)
 	}
-	var err error
-	if t.result, err = newResult(t.number, out.Lines, *out.Mark); err != nil {
+	if err := r.finish(t.number, out.Lines, *out.Mark); err != nil {
 		return err
 	}
 	delete(s.fed, tag)
-	t.doneAt = time.Now()
+	t.result, t.doneAt = r, time.Now()
 	s.appetite.finish(t.number, t.doneAt)
 	s.crashes = 0
 	if doubtful(out) {
@@ -315,22 +318,12 @@ func (s *shift) settle(ctx context.Context, out stream.Batch) error {
 	return nil
 }
 
-// doubtful reports whether a result looks like the last words of a child that is
-// about to stop with a job-level error.
-func doubtful(out stream.Batch) bool {
-	t := out.Mark.Tally
-	return out.Mark.Short || t.Failed > 0 && t.Copied+t.Skipped+t.Deleted+t.Kept+t.Equal+t.Differ == 0 ||
-		slices.ContainsFunc(out.Lines, func(l stream.Line) bool {
-			return l.Failed() && (l.Report.Class.JobLevel() || l.Report.Class == store.Canceled)
-		})
-}
-
 // publish stores a task's result, and only then acknowledges its batch.
 func (s *shift) publish(ctx context.Context, t *task) {
 	t.result.aside = t.alone || number(t.msg.Headers(), headerParts) > 1
 	s.progress.add(t.result.tally, 0)
 	s.publishing.Go(func() {
-		if err := s.q.putResult(ctx, s.run.ID, t.result); err != nil {
+		if err := s.q.putRest(ctx, s.run.ID, t.result); err != nil {
 			s.end(err)
 			return
 		}

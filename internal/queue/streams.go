@@ -231,3 +231,11 @@ func (q *Queue) trimResults(ctx context.Context, read uint64) (limit int64, err 
 		}
 	}
 }
+
+func (q *Queue) consumer(ctx context.Context, runID string) (consumer jetstream.Consumer, err error) {
+	err = q.retry(ctx, func(ctx context.Context) (err error) {
+		consumer, err = q.js.Consumer(ctx, q.streamName(workStream), runID)
+		return err
+	})
+	return consumer, err
+}

@@ -61,10 +61,10 @@ func (s *shift) putStrikes(ctx context.Context, t *task, n int) error {
 }
 
 // condemn returns a result in which every key of the batch has failed.
-func condemn(r run, b batch) (result, error) {
+func condemn(r run, b batch) (*result, error) {
 	in := stream.NewReader(bytes.NewReader(slices.Concat(r.Start, []byte("\n"), b.text)))
 	if _, err := in.Start(); err != nil {
-		return result{}, err
+		return nil, err
 	}
 	failure := stream.Report{
 		Class: store.Internal, Attempts: maxStrikes, Host: hostname(),
@@ -74,7 +74,7 @@ func condemn(r run, b batch) (result, error) {
 	for {
 		next, err := in.Next()
 		if err != nil {
-			return result{}, err
+			return nil, err
 		}
 		for _, line := range next.Lines {
 			report := failure
@@ -88,7 +88,8 @@ func condemn(r run, b batch) (result, error) {
 				mark.Listed = len(lines)
 			}
 			mark.Failed += int64(max(len(lines), 1)) // an empty range is unfinished too
-			return newResult(b.number, lines, *mark)
+			failed := newResult()
+			return failed, failed.finish(b.number, lines, *mark)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"objpipe/internal/cli"
+	"objpipe/internal/store"
 )
 
 // maxCrashes is how often in a row a child may die before the host, and not some
@@ -43,18 +44,20 @@ func (q *Queue) Work(ctx context.Context, o WorkOptions) error {
 	defer func(began time.Time) { cli.Logf("%s", w.progress.describe(time.Since(began))) }(time.Now())
 
 	for joined := false; ctx.Err() == nil; {
-		if w.latest.Phase == phaseOpen {
+		// A killed sender's run must not refuse a worker that has come for the next.
+		if w.latest.Phase == phaseOpen && q.alive(ctx, w.latest) {
 			joined = true
 			if err := w.serve(ctx, work); err != nil {
 				return err
 			}
 			continue
 		}
-		if joined && o.Once {
+		if joined && o.Once && w.latest.Phase != phaseOpen {
 			break
 		}
 		select {
 		case w.latest = <-w.runs:
+		case <-time.After(pollEvery):
 		case <-ctx.Done():
 		case <-work.Done():
 			return context.Cause(work)
@@ -90,6 +93,8 @@ func (w *worker) serve(signal, work context.Context) error {
 	w.latest = <-watched
 	switch {
 	case errors.Is(err, errRunOver):
+		return nil
+	case signal.Err() != nil && store.ClassOf(err) == store.Canceled: // the child had the signal too
 		return nil
 	case errors.Is(err, errCrashed):
 		if w.crashes++; w.crashes == maxCrashes {
