@@ -34,7 +34,7 @@ func Replay(ctx context.Context, addr Address, job string, out io.Writer) error 
 		return err
 	}
 	start := runs[0].start
-	start.Ledger, start.Progress = "", false // the stream is meant for another ledger
+	start.Progress = false
 	w := stream.NewWriter(out)
 	if err := w.Start(start); err != nil {
 		return err

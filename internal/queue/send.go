@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"objpipe/internal/cli"
+	"objpipe/internal/store"
 	"objpipe/internal/stream"
 )
 
@@ -82,10 +83,16 @@ func Send(ctx context.Context, addr Address, in *stream.Reader, out io.Writer, o
 	defer s.results.close()
 	began := time.Now()
 	err := s.send(ctx, addr, in)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = errLost
+	}
 	w := stream.NewWriter(out)
 	if !s.started {
-		// No worker has given the route. As a dry run, this start records no other.
-		s.start.Route, s.start.DryRun = s.start.Recorded, true
+		// No worker has given the route. With the recorded one, the ledger files the
+		// error under the job; a refused run must not touch the job at all.
+		if store.ClassOf(err) != store.Config && s.start.Recorded != (stream.Route{}) {
+			s.start.Route = s.start.Recorded
+		}
 		_ = w.Start(s.start) // End reports a broken pipe
 	}
 	end := stream.EndWith(err)

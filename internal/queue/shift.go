@@ -193,6 +193,7 @@ func (s *shift) exchange(ctx context.Context) error {
 			s.probeDoubts()
 		case <-winding:
 			winding = nil
+			cli.Logf("finishing the %d batches in hand", len(s.fed))
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}

@@ -11,6 +11,8 @@ import (
 	"objpipe/internal/store"
 )
 
+var errLost = store.Errorf(store.Unavailable, "NATS has lost data of the queue; run the same command again, and consider --replicas")
+
 // claim takes the queue for a new run.
 func (s *sender) claim(ctx context.Context) (err error) {
 	forChild := s.start
@@ -118,7 +120,7 @@ func (s *sender) check(ctx, signal context.Context) error {
 	}
 	if gone || quiet && sent && work.NumPending == 0 && len(s.open) > 0 {
 		if s.suspicion++; s.suspicion == lostAfter {
-			return store.Errorf(store.Unavailable, "NATS has lost data of queue %s; run the same command again, and consider --replicas", s.q.name)
+			return errLost
 		}
 		return nil
 	}
