@@ -209,7 +209,7 @@ func (f *follow) reportParked(ctx context.Context) error {
 	if err != nil || parked == 0 {
 		return err
 	}
-	cli.Logf("%s keys are parked; see errsink errors %s", humanize.Comma(parked), f.state)
+	cli.Logf("parked keys: %s; see errsink errors %s", humanize.Comma(parked), f.state)
 	return cli.ErrFailures
 }
 

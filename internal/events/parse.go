@@ -130,7 +130,7 @@ func (n *notice) readDocument(doc *document, text []byte, enveloped bool) {
 			n.readRecord(&doc.Records[i])
 		}
 	case doc.DetailType != "":
-		if !slices.Contains(idleDetailTypes, doc.DetailType) {
+		if doc.DetailType != "Object ACL Updated" {
 			n.addStored(store.S3, doc.Detail.Bucket.Name, spellings(doc.Detail.Object.Key)...)
 		}
 	case doc.Message != nil && !enveloped:
@@ -156,16 +156,13 @@ func spellsReplacement(text []byte) bool {
 	})
 }
 
-// Events that leave an object's bytes, headers and readability alone. Reads are
-// among them, or the copier's own would feed it for ever. Unknown ones get a look.
-var (
-	idleEventNames = []string{
-		"ObjectAccessed:", "ObjectTagging:", "ObjectAcl:", "ObjectRetention:", "ObjectAnnotation:",
-		"Replication:", "Scanner:", "Bucket", "MultipartUpload:", "TestEvent", "ObjectRemoved:NoOP",
-		"ObjectCreated:PutTagging", "ObjectCreated:DeleteTagging", "ObjectCreated:PutRetention", "ObjectCreated:PutLegalHold",
-	}
-	idleDetailTypes = []string{"Object ACL Updated", "Object Tags Added", "Object Tags Deleted"}
-)
+// idleEventNames start the names of events that change nothing that is copied.
+// Reads are among them, or the copier's own would feed it for ever.
+var idleEventNames = []string{
+	"ObjectAccessed:", "ObjectAcl:", "ObjectRetention:", "ObjectAnnotation:",
+	"Replication:", "Scanner:", "Bucket", "MultipartUpload:", "TestEvent", "ObjectRemoved:NoOP",
+	"ObjectCreated:PutRetention", "ObjectCreated:PutLegalHold",
+}
 
 func (n *notice) readRecord(r *s3Record) {
 	name, prefixed := strings.CutPrefix(r.Name, "s3:")
