@@ -2,10 +2,6 @@ package kodo
 
 import (
 	"maps"
-	"mime"
-	"net/http"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -40,43 +36,4 @@ func (r *statReply) attrs() store.Attrs {
 		a.Meta[name] = value
 	}
 	return a
-}
-
-var defaultCacheControl = regexp.MustCompile(`^public, max-age=\d+$`)
-
-// withServedHeaders adds to obj the headers of its download that stat did not
-// show and that no server adds by itself. Kodo does not document that stat shows all.
-func (s *Store) withServedHeaders(obj *store.Info, served http.Header) *store.Info {
-	headers := obj.Attrs.Headers
-	for h, name := range store.HeaderNames {
-		if value := served.Get(name); headers[h] == "" && value != "" && s.isOwn(store.Header(h), value, obj.Key) {
-			headers[h] = value
-		}
-	}
-	if headers == obj.Attrs.Headers {
-		return obj
-	}
-	fuller := *obj
-	fuller.Attrs.Headers = headers
-	return &fuller
-}
-
-// isOwn reports whether a downloaded header must have been set on the object.
-func (s *Store) isOwn(h store.Header, value, key string) bool {
-	switch h {
-	case store.ContentEncoding:
-		return value != "identity"
-	case store.ContentLanguage:
-		return true
-	case store.ContentDisposition:
-		if strings.HasPrefix(value, "inline") {
-			return false
-		}
-		_, params, _ := mime.ParseMediaType(value)
-		return params["filename"] != path.Base(key)
-	case store.CacheControl, store.Expires:
-		return s.fromOrigin && !defaultCacheControl.MatchString(value) // a CDN sets its own
-	default:
-		return false
-	}
 }

@@ -34,7 +34,7 @@ func hashKind(text string, size int64) byte {
 // Proof recomputes Kodo's hash or, where that cannot be done, its MD5. It makes
 // a request only for an object that was uploaded in irregular parts.
 func (s *Store) Proof(ctx context.Context, obj *store.Info) (store.Proof, error) {
-	proof := store.Proof{Want: obj.ETag, Hint: s.domainHint()}
+	proof := store.Proof{Want: obj.ETag, Hint: s.domainHint}
 	switch hashKind(obj.ETag, obj.Size) {
 	case blockHash, blocksHash:
 		proof.NewHash = func() store.Hash { return newBlockHasher() }

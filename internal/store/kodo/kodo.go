@@ -16,15 +16,18 @@ import (
 // A Store reads one Kodo bucket.
 type Store struct {
 	*api
+	location         store.Location
 	statURL, listURL string
 	// downloadURL is "" if none was set and Kodo named none.
 	downloadURL string
-	// downloadSetting is the variable that overrides downloadURL, for messages.
-	downloadSetting string
 	// fromOrigin means that downloadURL is Kodo's own, with no CDN in between.
 	fromOrigin bool
-	restore    bool
-	habits     habits
+	// domainHint ends the message about a download that is not the object.
+	domainHint string
+	// headers is the HEADERS setting.
+	headers string
+	restore bool
+	habits  habits
 }
 
 var (
@@ -38,7 +41,11 @@ func Open(ctx context.Context, loc store.Location, o store.Options) (*Store, err
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{api: c, statURL: c.endpoint, listURL: c.endpoint, downloadSetting: loc.Variable("DOWNLOAD_URL"), restore: o.Restore}
+	s := &Store{api: c, statURL: c.endpoint, listURL: c.endpoint, location: loc, headers: loc.Setting("HEADERS"), restore: o.Restore}
+	s.domainHint = "check that the download domain (" + loc.Variable("DOWNLOAD_URL") + ") is this bucket's origin, not a CDN that caches or slims objects"
+	if s.headers != "" && s.headers != headersFromStat && s.headers != headersFromDownload {
+		return nil, store.Errorf(store.Config, "%s must be %q or %q", loc.Variable("HEADERS"), headersFromStat, headersFromDownload)
+	}
 	if s.downloadURL, err = settings.BaseURL(loc, "DOWNLOAD_URL"); err != nil {
 		return nil, err
 	}

@@ -29,18 +29,14 @@ func (s *Store) Read(ctx context.Context, obj *store.Info, off int64, buf []byte
 			return obj, err
 		}
 	}
-	if s.downloadURL == "" {
-		return nil, store.Errorf(store.Config, "Kodo names no origin domain for the bucket; set %s", s.downloadSetting)
-	}
-	var served http.Header
-	err := s.http.Do(ctx, "download", func(a *httpx.Attempt) (err error) {
-		served, err = s.download(a, obj, off, buf)
-		return err
-	})
+	served, err := s.download(ctx, obj, off, buf)
 	if err != nil {
 		return nil, s.explain(ctx, obj, err)
 	}
-	return s.withServedHeaders(obj, served), nil
+	if err := s.checkHeaders(ctx, obj, served); err != nil {
+		return nil, err
+	}
+	return obj, nil
 }
 
 // readable describes obj afresh, and fails unless its bytes can be had now.
@@ -54,7 +50,7 @@ func (s *Store) readable(ctx context.Context, obj *store.Info) (*store.Info, err
 	case now.Size != obj.Size || obj.ETag != "" && now.ETag != obj.ETag:
 		return nil, errChanged
 	case !now.Archived:
-		return now, nil
+		return now, s.addServedHeaders(ctx, now)
 	case reply.RestoreStatus == thawing:
 		return nil, errThawing
 	case !s.restore:
@@ -97,11 +93,23 @@ func (s *Store) signedURL(key string, deadline time.Time) string {
 	return unsigned + "&token=" + s.signer.Sign([]byte(unsigned))
 }
 
-func (s *Store) download(a *httpx.Attempt, obj *store.Info, off int64, buf []byte) (http.Header, error) {
+// download fills buf from offset off of obj, and returns the reply's headers.
+func (s *Store) download(ctx context.Context, obj *store.Info, off int64, buf []byte) (served http.Header, err error) {
+	if s.downloadURL == "" {
+		return nil, store.Errorf(store.Config, "Kodo names no origin domain for the bucket; set %s", s.location.Variable("DOWNLOAD_URL"))
+	}
+	err = s.http.Do(ctx, "download", func(a *httpx.Attempt) (err error) {
+		served, err = s.tryDownload(a, obj, off, buf)
+		return err
+	})
+	return served, err
+}
+
+func (s *Store) tryDownload(a *httpx.Attempt, obj *store.Info, off int64, buf []byte) (http.Header, error) {
 	skew := s.http.Skew()
 	req, err := http.NewRequestWithContext(a.Context(), http.MethodGet, s.signedURL(obj.Key, s.http.Now().Add(urlLifetime)), nil)
 	if err != nil {
-		return nil, store.Errorf(store.Config, "the download domain makes no valid URL; check %s", s.downloadSetting)
+		return nil, store.Errorf(store.Config, "the download domain makes no valid URL; check %s", s.location.Variable("DOWNLOAD_URL"))
 	}
 	req.Header.Set("Accept-Encoding", "identity")
 	span := httpx.Span{Off: off, Len: int64(len(buf)), Size: obj.Size}
@@ -126,33 +134,41 @@ func (s *Store) download(a *httpx.Attempt, obj *store.Info, off int64, buf []byt
 	return resp.Header, a.ReadObject(resp, buf)
 }
 
+// concernsObject reports whether a download got an answer, right or wrong, about the object.
+func concernsObject(err error) bool {
+	class := store.ClassOf(err)
+	return class != store.Unavailable && class != store.Throttled && class != store.Canceled && class != store.Config
+}
+
+// unmoved fails unless a fresh stat shows obj as it was, and readable.
+func (s *Store) unmoved(ctx context.Context, obj *store.Info) error {
+	now, err := s.readable(ctx, obj)
+	if err == nil && (!now.ModTime.Equal(obj.ModTime) || obj.Attrs.Diff(now.Attrs) != nil) {
+		return errChanged
+	}
+	return err
+}
+
 // explain finds out why a download failed. The domain may be a cache, or another
 // bucket's, so only stat can say that the object has changed or gone.
 func (s *Store) explain(ctx context.Context, obj *store.Info, failure error) error {
+	if !concernsObject(failure) {
+		return failure
+	}
+	if err := s.unmoved(ctx, obj); err != nil {
+		return err
+	}
 	class := store.ClassOf(failure)
 	switch class {
-	case store.Unavailable, store.Throttled, store.Canceled, store.Config:
-		return failure
-	case store.Credentials: // unless stat fails too, they are good for other objects
+	case store.Credentials: // stat has just taken them, so the job can go on
 		class = store.Denied
 	case store.NotFound, store.NoBucket:
 		class = store.Rejected
 	default:
 	}
-	now, err := s.readable(ctx, obj)
-	if err != nil {
-		return err
-	}
-	if !now.ModTime.Equal(obj.ModTime) {
-		return errChanged
-	}
 	return &store.Error{
 		Class:    class,
-		Err:      fmt.Errorf("%w, though Kodo holds the object unchanged; %s", failure, s.domainHint()),
+		Err:      fmt.Errorf("%w, though Kodo holds the object unchanged; %s", failure, s.domainHint),
 		Attempts: store.AttemptsOf(failure),
 	}
-}
-
-func (s *Store) domainHint() string {
-	return "check that the download domain (" + s.downloadSetting + ") is this bucket's origin, not a CDN that caches or slims objects"
 }

@@ -86,7 +86,11 @@ func (s *Store) Stat(ctx context.Context, key string) (*store.Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	return reply.info(key), nil
+	info := reply.info(key)
+	if err := s.addServedHeaders(ctx, info); err != nil {
+		return nil, err
+	}
+	return info, nil
 }
 
 func (s *Store) stat(ctx context.Context, key, query string) (*statReply, error) {
@@ -116,6 +120,9 @@ func (s *Store) StatAll(ctx context.Context, keys []string) ([]*store.Info, erro
 		if reply != nil {
 			infos[i] = reply.info(keys[i])
 		}
+	}
+	if err := s.addServedHeaders(ctx, infos...); err != nil {
+		return nil, err
 	}
 	return infos, nil
 }
