@@ -29,7 +29,7 @@ func main() {
 			},
 		},
 		Action:   record,
-		Commands: ledgerCommands(),
+		Commands: append(statusCommands(), ledgerCommands()...),
 	})
 }
 

@@ -79,8 +79,10 @@ func (f *failureStore) insert(line stream.Line, first int64) bool {
 	return added > 0
 }
 
+// update renews a stored failure. A difference whose repair failed keeps its kind, which the next repair needs.
 func (f *failureStore) update(line stream.Line) bool {
-	return f.stored > 0 && f.t.exec(`UPDATE failures SET class = ?, last = ?, report = ? WHERE job = ? AND key = ?`,
+	return f.stored > 0 && f.t.exec(`UPDATE failures SET class = ?, last = ?,
+		report = json_patch(json_object('diff', coalesce(report ->> 'diff', '')), ?) WHERE job = ? AND key = ?`,
 		classOf(line.Report), f.t.now, detail(line), f.job, []byte(line.Key)) > 0
 }
 

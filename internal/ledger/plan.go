@@ -24,7 +24,7 @@ type Plan struct {
 	Start stream.Start
 	// Todo is the ranges to list: those never tried, then those with failures.
 	Todo []store.Range
-	// NewPass means that a job which has had a pass is being started over.
+	// NewPass means that a complete job is being run again.
 	NewPass bool
 
 	starts int64
@@ -41,7 +41,7 @@ func (l *Ledger) Plan(ctx context.Context, start stream.Start, mode PassMode) (p
 		plan = l.planFor(t, start, j)
 		if j.id == 0 || mode == PassNew || mode == PassAuto && j.completed != 0 {
 			plan.Start.Pass++
-			plan.Todo, plan.NewPass = []store.Range{j.scope}, j.id != 0
+			plan.Todo, plan.NewPass = []store.Range{j.scope}, j.completed != 0
 			return
 		}
 		t.coarsen(j, anyRun)
