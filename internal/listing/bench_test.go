@@ -27,3 +27,13 @@ func TestSimulatedFarStore(t *testing.T) {
 		})
 	}
 }
+
+// TestSimulatedSplit shows how even the shards of each shape are, at what cost.
+func TestSimulatedSplit(t *testing.T) {
+	const shards = 16
+	for _, s := range shapes {
+		b := &bucket{keys: s.keys(*simulatedKeys)}
+		least, most := splitAndCheck(t, b, shards)
+		t.Logf("%-12s shards of %.2f to %.2f times the mean, %3d requests", s.name, least, most, b.requests)
+	}
+}

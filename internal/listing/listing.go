@@ -60,6 +60,13 @@ func (l Listing) Run(ctx context.Context, ranges []store.Range, emit func(Batch)
 	return group.Wait()
 }
 
+func (l Listing) workers() int {
+	if l.Store.Traits().Tree {
+		return min(l.Workers, treeWorkers)
+	}
+	return l.Workers
+}
+
 type run struct {
 	Listing
 	ctx   context.Context
@@ -100,17 +107,13 @@ func (s *segment) urgency() float64 {
 
 // dispatch gives every idle worker a waiting range, or part of a busy one.
 func (r *run) dispatch() {
-	traits := r.Store.Traits()
-	workers := r.Workers
-	if traits.Tree {
-		workers = min(workers, treeWorkers)
-	}
+	workers := r.workers()
 	for len(r.active) < workers && len(r.waiting) > 0 && r.ctx.Err() == nil {
 		r.start(&segment{Range: r.waiting[0]})
 		r.waiting = r.waiting[1:]
 	}
 	workers = min(workers, fewestWorkers+int(r.fastest/latencyPerWorker))
-	for traits.Seeks && len(r.active) > 0 && len(r.active) < workers && r.ctx.Err() == nil &&
+	for r.Store.Traits().Seeks && len(r.active) > 0 && len(r.active) < workers && r.ctx.Err() == nil &&
 		r.wasted+float64(len(r.active))/2 < spareRequests+spareShare*r.pages {
 		victim := r.active[0]
 		for _, s := range r.active {
