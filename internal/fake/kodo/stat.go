@@ -12,7 +12,10 @@ import (
 	"objpipe/internal/fake/weather"
 )
 
-const maxBatch = 1000
+const (
+	maxBatch = 1000
+	maxKey   = 750
+)
 
 // appendFields writes the JSON fields that listing and stat share. As in Kodo, a zero may be left out.
 func (o *Object) appendFields(out []byte, lastModify bool) []byte {
@@ -61,7 +64,7 @@ func (o *Object) appendStat(out []byte, modes Modes, needParts bool) []byte {
 func decodeEntry(entry string) (bucket, key string, ok bool) {
 	raw, err := b64.DecodeString(entry)
 	bucket, key, _ = strings.Cut(string(raw), ":")
-	return bucket, key, err == nil && utf8.Valid(raw)
+	return bucket, key, err == nil && utf8.Valid(raw) && len(key) <= maxKey
 }
 
 // statOp returns the object that /stat/ENTRY names, or else a status.

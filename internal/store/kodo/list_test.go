@@ -1,7 +1,9 @@
 package kodo_test
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,12 +89,12 @@ func TestListAndBatchUnderFaults(t *testing.T) {
 		server.SetWeather(weather.Conditions{FaultRate: 0.3, Seed: seed + 1, Faults: []weather.Fault{weather.Short, weather.Short, weather.Cut, weather.Busy}})
 		s := open(t, store.Options{})
 		wantKeys(t, s, store.Range{}, keys)
-		asked := append([]string{"absent", "bad\xff"}, keys...)
+		asked := append([]string{"absent", "bad\xff", strings.Repeat("k", 800)}, keys...)
 		infos, err := s.StatAll(t.Context(), asked)
-		if err != nil || !s.Traits().Seeks || infos[0] != nil || infos[1] != nil {
+		if err != nil || !s.Traits().Seeks || cmp.Or(infos[:3]...) != nil {
 			t.Fatalf("StatAll: %v, or an absent key was found, or Seeks is off", err)
 		}
-		for i, info := range infos[2:] {
+		for i, info := range infos[3:] {
 			if o, _ := server.Get(bucket, keys[i]); info == nil || info.Key != o.Key || info.ETag != o.Hash {
 				t.Fatalf("%q is described as %+v", keys[i], info)
 			}

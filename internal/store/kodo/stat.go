@@ -16,6 +16,8 @@ import (
 
 const (
 	maxBatch = 1000
+	// longestKey is unconfirmed, so Kodo is asked about longer keys too.
+	longestKey = 750
 
 	classArchive     = 2
 	classDeepArchive = 3
@@ -80,6 +82,11 @@ func (r *statReply) info(key string) *store.Info {
 // about others, and one refusal would fail a whole batch.
 func possible(key string) bool { return utf8.ValidString(key) }
 
+// absent reports whether a refused stat means that the key is not there.
+func absent(key string, status int) bool {
+	return status == statusNoEntry || status == http.StatusBadRequest && len(key) > longestKey
+}
+
 // Stat describes the key.
 func (s *Store) Stat(ctx context.Context, key string) (*store.Info, error) {
 	reply, err := s.stat(ctx, key, "")
@@ -106,6 +113,9 @@ func (s *Store) stat(ctx context.Context, key, query string) (*statReply, error)
 		}
 		return err
 	})
+	if absent(key, statusOf(err)) {
+		return nil, store.Errorf(store.NotFound, "%w", err)
+	}
 	return &reply, err
 }
 
@@ -168,7 +178,7 @@ func (s *Store) statBatch(a *httpx.Attempt, keys []string, open []int, replies [
 	var err error
 	for n, i := range open {
 		switch result := &results[n]; {
-		case result.Code == statusNoEntry:
+		case absent(keys[i], result.Code):
 		case result.Code != http.StatusOK:
 			left, err = append(left, i), refusal{result.Code, result.Data.Error}.classified()
 		case result.Data.blank():

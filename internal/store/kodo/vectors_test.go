@@ -2,12 +2,16 @@ package kodo
 
 import (
 	"bytes"
+	"encoding/base64"
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	fake "objpipe/internal/fake/kodo"
 	"objpipe/internal/store"
@@ -78,4 +82,22 @@ func TestSignatureVectors(t *testing.T) {
 	if got := builtMarker("a/b"); got != "eyJjIjowLCJrIjoiYS9iIn0=" {
 		t.Errorf("got marker %s", got)
 	}
+}
+
+// A marker must never start beyond its key, and a URL must be sent as it was signed.
+func FuzzKeysOnTheWire(f *testing.F) {
+	for _, key := range []string{"", "..", "/a//b+c d%2F?#", "商\xe5\xae", "\ufffd\xff", "\x00\"\\<\u2028"} {
+		f.Add(key)
+	}
+	f.Fuzz(func(t *testing.T, key string) {
+		var marker struct{ K string }
+		raw, _ := base64.URLEncoding.DecodeString(builtMarker(key))
+		if err := json.Unmarshal(raw, &marker); err != nil || !strings.HasPrefix(key, marker.K) || utf8.ValidString(key) && marker.K != key {
+			t.Errorf("the marker is %s: %v", raw, err)
+		}
+		path := "/" + escapeKey(key)
+		if u, err := url.Parse("http://io.test" + path); err != nil || u.RequestURI() != path || u.Path != "/"+key {
+			t.Errorf("%s is read as %v, %v", path, u, err)
+		}
+	})
 }
