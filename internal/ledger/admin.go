@@ -33,7 +33,7 @@ func (t *tx) selectJobs(name string) []*job {
 // unfollowed returns stand-ins, with id 0, for the missing jobs of sources that have events.
 func (t *tx) unfollowed() (found []*job) {
 	var src string
-	for range t.query(`SELECT src FROM sources WHERE EXISTS (SELECT 1 FROM events WHERE source = sources.id)
+	for range t.query(`SELECT src FROM sources WHERE (pending > 0 OR EXISTS (SELECT 1 FROM events WHERE source = sources.id))
 		AND src NOT IN (SELECT src FROM jobs WHERE kind = ?) ORDER BY src`, string(Events)).each(&src) {
 		found = append(found, &job{name: FollowJob(src), kind: Events, src: src})
 	}

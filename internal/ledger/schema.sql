@@ -114,6 +114,17 @@ CREATE TABLE events (
 CREATE INDEX events_in_turn ON events (source, state, turn);
 CREATE INDEX events_failed ON events (source, state, class, since) WHERE state >= 2;
 
+-- Events that came in a burst, and are yet to be merged into events. keys is a JSON array of n hex strings.
+CREATE TABLE inbox (
+  id     INTEGER PRIMARY KEY,
+  source INTEGER NOT NULL,
+  at     INTEGER NOT NULL,
+  n      INTEGER NOT NULL,
+  keys   TEXT NOT NULL
+);
+
+CREATE INDEX inbox_of_source ON inbox (source);
+
 CREATE TABLE unreadable (
   id     INTEGER PRIMARY KEY,
   at     INTEGER NOT NULL,

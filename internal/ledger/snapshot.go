@@ -154,6 +154,7 @@ func (t *tx) spoolState(src string, classes map[string]int64) *SpoolState {
 	t.query(`SELECT id, pending,
 		(SELECT count(*) FROM events WHERE source = id AND state = 1),
 		min(coalesce((SELECT min(turn) FROM events WHERE source = id AND state = 0), ?2),
+		    coalesce((SELECT at FROM inbox WHERE source = sources.id ORDER BY inbox.id LIMIT 1), ?2),
 		    coalesce((SELECT min(since) FROM events INDEXED BY events_in_turn WHERE source = id AND state = 1), ?2))
 		FROM sources WHERE src = ?1`, src, t.now).into(&id, &s.Waiting, &s.HandedOut, &oldest)
 	var parked bool

@@ -17,10 +17,10 @@ package ledger
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"objpipe/internal/stream"
 )
@@ -46,6 +46,8 @@ type Spool struct {
 	mu      sync.Mutex
 	waiting []*appendCall
 	writing bool
+	// lull merges the inbox once a burst is over.
+	lull *time.Timer
 }
 
 type appendCall struct {
@@ -61,7 +63,10 @@ func (l *Ledger) NewSpool(limit int64) *Spool {
 	if limit == 0 {
 		limit = DefaultSpoolLimit
 	}
-	return &Spool{l: l, limit: limit}
+	s := &Spool{l: l, limit: limit}
+	s.lull = time.AfterFunc(time.Hour, s.mergeInLull)
+	s.lull.Stop()
+	return s
 }
 
 // Append stores all of the events or none, and returns nil once they are on
@@ -140,6 +145,9 @@ func (s *Spool) store(t *tx, group []*appendCall) {
 			in := intakes[e.Source]
 			if in == nil {
 				in = &intake{source: t.source(e.Source)}
+				if in.pending+mergeStep > s.limit && t.mergeInbox(in.id) { // repeats must not fill the spool
+					in.source = t.source(e.Source)
+				}
 				intakes[e.Source] = in
 			}
 			if in.keys = append(in.keys, e.Key); in.pending+int64(len(in.keys)) > s.limit && call.refusal == nil {
@@ -154,41 +162,24 @@ func (s *Spool) store(t *tx, group []*appendCall) {
 		}
 	}
 	for _, in := range intakes {
-		t.spool(in.id, in.keys)
-	}
-}
-
-// spool makes keys wait. The events table's states are spelled as numbers in
-// SQL, as its partial index demands: 0 waiting, 1 handed out, 2 backing off, 3 parked.
-func (t *tx) spool(source int64, keys []string) {
-	list := hexList(keys)
-	added := t.exec(`INSERT OR IGNORE INTO events (source, key, state, turn, since) SELECT ?1, unhex(value), 0, ?2, ?2 FROM json_each(?3)`, source, t.now, list)
-	if added < int64(len(keys)) {
-		// The unary plus keeps SQLite from scanning the state instead of looking up the keys.
-		const named = ` AND source = ?1 AND key IN (SELECT unhex(value) FROM json_each(?3))`
-		t.exec(`UPDATE events SET again = iif(state = 1, ?2, 0), turn = iif(state = 1, turn, since), state = iif(state = 1, 1, 0)
-			WHERE +state IN (1, 2) AND again = 0`+named, source, t.now, list)
-		added += t.exec(`UPDATE events SET state = 0, turn = ?2, since = ?2, tries = 0 WHERE +state = 3`+named, source, t.now, list)
-	}
-	t.addPending(source, added)
-}
-
-// hexList spells keys as a JSON array, so that one statement can take them all.
-func hexList(keys []string) string {
-	list := []byte{'['}
-	for i, key := range keys {
-		if i > 0 {
-			list = append(list, ',')
+		if len(in.keys) == 0 {
+			continue
 		}
-		list = append(hex.AppendEncode(append(list, '"'), []byte(key)), '"')
+		a := arrival{source: in.id, at: t.now, n: int64(len(in.keys)), keys: hexList(in.keys)}
+		if len(group) < burst {
+			t.addPending(in.id, t.merge(a))
+			continue
+		}
+		t.exec(`INSERT INTO inbox (source, at, n, keys) VALUES (?, ?, ?, ?)`, a.source, a.at, a.n, a.keys)
+		t.addPending(in.id, a.n)
+		s.lull.Reset(lullAfter)
 	}
-	return string(append(list, ']'))
 }
 
 // source is a row of the sources table.
 type source struct {
 	id int64
-	// pending counts the source's events that are not parked.
+	// pending counts the source's events that are not parked, with all of those in the inbox.
 	pending, lastSeq int64
 	// follower numbers the one Follower that may take events.
 	follower int64

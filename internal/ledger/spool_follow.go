@@ -111,7 +111,8 @@ func (f *Follower) room(t *tx) int {
 	var follower int64
 	var due bool
 	t.query(`SELECT follower, EXISTS (SELECT 1 FROM events WHERE source = ?1 AND state = 0)
-		OR EXISTS (SELECT 1 FROM events WHERE source = ?1 AND state = 2 AND turn <= ?2) FROM sources WHERE id = ?1`, f.source, t.now).into(&follower, &due)
+		OR EXISTS (SELECT 1 FROM events WHERE source = ?1 AND state = 2 AND turn <= ?2)
+		OR EXISTS (SELECT 1 FROM inbox WHERE source = ?1) FROM sources WHERE id = ?1`, f.source, t.now).into(&follower, &due)
 	if follower != f.number {
 		t.fail(fmt.Errorf("another evtail has taken over the events of %s; run one for each source", f.Plan.Start.Src))
 	}
@@ -125,6 +126,7 @@ func (f *Follower) room(t *tx) int {
 
 // handOut gives the keys that have been due for longest one sequence number each.
 func (f *Follower) handOut(t *tx) (b stream.Batch) {
+	t.mergeInbox(f.source)
 	var keys []string
 	var key string
 	var turn int64
