@@ -117,7 +117,7 @@ var dialects = []*dialect{
 	},
 	{name: "r2", domains: []string{"r2.cloudflarestorage.com"}, untried: true, conditions: store.Yes, tags: tagsAbsent, mimeWords: true},
 	{name: "b2", domains: []string{"backblazeb2.com"}, untried: true, conditions: store.No, tags: tagsAbsent},
-	{name: "qiniu", domains: []string{"qiniucs.com"}, untried: true, plainLists: true},
+	{name: "qiniu", domains: []string{"qiniucs.com"}, untried: true, plainLists: true, tags: tagsUncounted},
 	{name: "upyun", domains: []string{"upyun.com"}, untried: true, plainLists: true},
 }
 

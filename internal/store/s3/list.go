@@ -56,6 +56,9 @@ func (s *Store) listFlat(ctx context.Context, prefix string, r store.Range, yiel
 			}
 			last = o.Key
 		}
+		if err := s.checkOrder(ctx, prefix, r.Upto, p); err != nil {
+			return err
+		}
 		from := sort.Search(len(p.objects), func(i int) bool { return p.objects[i].Key > r.After })
 		to := sort.Search(len(p.objects), func(i int) bool { return r.EndsBefore(p.objects[i].Key) })
 		for objects := range slices.Chunk(p.objects[from:to], store.PageSize) {

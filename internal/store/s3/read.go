@@ -181,7 +181,7 @@ func (s *Store) thaw(ctx context.Context, key string, archived error) error {
 // withTags completes info, which came with the headers h.
 func (s *Store) withTags(ctx context.Context, info *store.Info, h http.Header) (*store.Info, error) {
 	count := first(h, "X-Amz-Tagging-Count")
-	if count == "0" || count == "" && (s.dialect.tags != tagsUncounted || s.noTags.Load()) {
+	if count == "0" || count == "" && (!s.asksTags.Load() || s.noTags.Load()) {
 		return info, nil
 	}
 	tags, err := s.tags(ctx, info.Key)

@@ -36,6 +36,8 @@ type Store struct {
 	noDeleteIf    atomic.Bool
 	noPartSizes   atomic.Bool
 	noTags        atomic.Bool
+	asksTags      atomic.Bool // its replies do not count them
+	order         orderWatch
 	keepsTags     atomic.Bool
 	probedFlaws   atomic.Uint32
 	mistakenFlaws atomic.Uint32
@@ -65,6 +67,7 @@ func Open(ctx context.Context, loc store.Location, o store.Options) (*Store, err
 	s.noDeleteIf.Store(s.dialect.conditions == store.No)
 	s.noPartSizes.Store(s.dialect.noPartSizes)
 	s.noTags.Store(s.dialect.tags == tagsAbsent)
+	s.asksTags.Store(s.dialect.tags == tagsUncounted)
 	s.mistakenFlaws.Store(uint32(s.dialect.flaws))
 	if s.dialect.walk {
 		s.walker = tree.New(folders{s}, tree.Options{Sorted: true})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -14,6 +15,15 @@ import (
 
 // Put implements store.Destination.
 func (s *Store) Put(ctx context.Context, w store.Write, body []byte, sum store.Digest) error {
+	err := s.put(ctx, w, body, sum)
+	if errors.Is(err, errTagsDropped) {
+		w.IfAbsent, w.IfETag = w.IfAbsent || w.IfETag != "", ""
+		return s.put(ctx, w, body, sum)
+	}
+	return err
+}
+
+func (s *Store) put(ctx context.Context, w store.Write, body []byte, sum store.Digest) error {
 	if err := s.admit(ctx, w.Key); err != nil {
 		return err
 	}
@@ -181,7 +191,7 @@ func (s *Store) checkWritten(ctx context.Context, w store.Write) error {
 // object that lost them is removed, lest it pass for a good copy.
 func (s *Store) checkTags(ctx context.Context, w store.Write) error {
 	info, err := s.Stat(ctx, w.Key)
-	if err != nil {
+	if err != nil || info.Size != w.Size || provenance(info.Attrs) != provenance(w.Attrs) {
 		return err
 	}
 	if len(info.Attrs.Tags) > 0 {
@@ -189,7 +199,10 @@ func (s *Store) checkTags(ctx context.Context, w store.Write) error {
 		return nil
 	}
 	tags, err := s.tags(ctx, w.Key)
-	if len(tags) > 0 || err != nil && !faultOf(err).notImplemented() {
+	if len(tags) > 0 {
+		s.asksTags.Store(true)
+		return nil
+	} else if err != nil && !faultOf(err).notImplemented() {
 		return err
 	}
 	s.noTags.Store(true)
@@ -197,10 +210,12 @@ func (s *Store) checkTags(ctx context.Context, w store.Write) error {
 		return err
 	}
 	if s.options.StashHeaders {
-		return store.Errorf(store.Unavailable, "the store turned out to have no tags; they will be stashed from now on")
+		return errTagsDropped
 	}
 	return store.Errorf(store.Unsupported, "cannot keep the tags: the store has no tags; %s", wayOutOfAttr)
 }
+
+var errTagsDropped = store.Errorf(store.Unavailable, "the store turned out to have no tags; the next try will stash them")
 
 // Delete implements store.Destination.
 func (s *Store) Delete(ctx context.Context, obj *store.Info) error {
