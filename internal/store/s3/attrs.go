@@ -114,10 +114,21 @@ func (s *Store) spellMeta(name, value string) (string, error) {
 	if s.dialect.mimeWords && utf8.ValidString(value) && (!isASCII(value) || !travels(value)) {
 		return "=?UTF-8?B?" + base64.StdEncoding.EncodeToString([]byte(value)) + "?=", nil
 	}
+	if s.dialect.mimeWords && decodeWords(value) != value {
+		return "", store.Errorf(store.Unsupported, "cannot keep x-amz-meta-%s %.100q: the store would decode it; to allow that, set %s=generic", name, value, s.loc.Variable("DIALECT"))
+	}
 	if !travels(value) {
 		return "", store.Errorf(store.Unsupported, "cannot keep x-amz-meta-%s %.100q: a request would not carry it unchanged; change it at the source", name, value)
 	}
 	return value, nil
+}
+
+// decodeWords undoes RFC 2047, and leaves alone what is not that.
+func decodeWords(value string) string {
+	if plain, err := new(mime.WordDecoder).DecodeHeader(value); err == nil {
+		return plain
+	}
+	return value
 }
 
 // travels reports whether value survives as a header. Stores that keep headers
@@ -157,9 +168,7 @@ func (s *Store) readAttrs(h http.Header) store.Attrs {
 		}
 		name, value := strings.ToLower(name), strings.Join(values, ",")
 		if s.dialect.mimeWords {
-			if plain, err := new(mime.WordDecoder).DecodeHeader(value); err == nil {
-				value = plain
-			}
+			value = decodeWords(value)
 		}
 		if !unstash(&attrs, name, value) {
 			if attrs.Meta == nil {

@@ -42,6 +42,10 @@ type dialect struct {
 	holdsMore bool
 	// bareFolders means that a key ending in "/" is a directory and holds nothing.
 	bareFolders bool
+	// listsMarkers means that a directory that was written as a key is listed as one.
+	listsMarkers bool
+	// overrunsFiles means that writing "a/b" destroys the object "a".
+	overrunsFiles bool
 
 	conditions  store.Support
 	bareIfMatch bool
@@ -89,9 +93,12 @@ var (
 // Look-alikes also call themselves AmazonS3, so only its domains identify AWS.
 var dialects = []*dialect{
 	generic, amazon, garage,
-	{name: "tree", walk: true, flaws: pathFlaws, holdsMore: true, parts: binaryParts},
+	{name: "tree", walk: true, flaws: pathFlaws, holdsMore: true, overrunsFiles: true, parts: binaryParts},
 	{name: "minio", server: "minio", ordered: true, flaws: pathFlaws | nulByte, parts: binaryParts},
-	{name: "seaweedfs", server: "seaweedfs", walk: true, flaws: pathFlaws, holdsMore: true},
+	{
+		name: "seaweedfs", server: "seaweedfs", walk: true, flaws: pathFlaws | backslash | reservedFolder,
+		bareFolders: true, listsMarkers: true, overrunsFiles: true,
+	},
 	{
 		name: "cubefs", server: "cubefs", walk: true, plainLists: true, bytesAsRunes: true,
 		flaws: leadingSlash | doubleSlash | lineFeed | unlistableFolder, maxKey: 750, holdsMore: true, bareFolders: true,

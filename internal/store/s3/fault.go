@@ -24,7 +24,8 @@ type fault struct {
 }
 
 func (f *fault) Error() string {
-	text := fmt.Sprintf("%d %.64s", f.status, cmp.Or(f.code, http.StatusText(f.status)))
+	code := fmt.Sprintf("%.64q", cmp.Or(f.code, http.StatusText(f.status)))
+	text := fmt.Sprintf("%d %s", f.status, code[1:len(code)-1])
 	if f.message != "" && f.message != f.code {
 		text += fmt.Sprintf(" %.200q", f.message)
 	}
@@ -109,7 +110,7 @@ func (s *Store) classify(f *fault) error {
 	class, known := classOfCode[f.code]
 	switch {
 	case f.code == "AccessDenied" && (f.message == "Forbidden: Invalid signature" || strings.HasPrefix(f.message, "Forbidden: No such key")):
-		class = store.Credentials // Garage tells the two apart in no other way
+		class, f.code = store.Credentials, "SignatureDoesNotMatch" // Garage tells them apart in no other way
 	case known:
 	case f.status == http.StatusPreconditionFailed:
 		class = store.Precondition
@@ -149,7 +150,7 @@ func (s *Store) advice(f *fault, class store.Class) string {
 	case "AccessControlListNotSupported":
 		return "leave out --acl"
 	case "ObjectModeConflict", "ExistingObjectIsDirectory", "ExistingObjectIsFile", "XMinioObjectExistsAsDirectory", "XMinioParentIsObject":
-		return "a file and a folder cannot share a name here; " + wayOutOfKey
+		return clashAdvice
 	}
 	switch class {
 	case store.Unsupported:

@@ -18,7 +18,7 @@ type folders struct{ *Store }
 // ReadDir implements tree.Reader.
 func (s folders) ReadDir(ctx context.Context, dir, after string) iter.Seq2[[]tree.Entry, error] {
 	return func(yield func([]tree.Entry, error) bool) {
-		if s.fatal(s.flawsOf(dir))&pathFlaws != 0 {
+		if s.fatal(s.flawsOf(dir))&(pathFlaws|backslash) != 0 {
 			return // the store would answer for another folder
 		}
 		q := pageQuery{prefix: dir, limit: store.PageSize, delimited: true}
@@ -85,7 +85,7 @@ func bareKey(e tree.Entry, dir string) string {
 // checkFolderName refuses a name under which the folder would seem empty, such as
 // one in which the store has put U+FFFD for a control character.
 func (s folders) checkFolderName(ctx context.Context, key string, earlier []string) error {
-	if s.fatal(s.flawsOf(key))&pathFlaws != 0 {
+	if s.fatal(s.flawsOf(key))&(pathFlaws|backslash) != 0 {
 		return s.disorder("lists the folder %q, which a tree cannot hold", key)
 	}
 	if !s.dialect.bytesAsRunes || !strings.Contains(key, "\uFFFD") {

@@ -20,7 +20,10 @@ const (
 	dotSegment
 	lineFeed
 	nulByte
+	backslash
+	// Objects with these can be reached, but listings hide them.
 	unlistableFolder
+	reservedFolder
 	// No store is sent these.
 	tooLong
 	notUTF8
@@ -34,6 +37,8 @@ var flawTexts = map[flaw]string{
 	lineFeed:         "has a line feed in it",
 	nulByte:          "has a NUL byte in it",
 	unlistableFolder: "has a control character in a folder's name",
+	backslash:        "has a backslash in it",
+	reservedFolder:   `lies in a folder named ".uploads" or "*.versions"`,
 	tooLong:          "is so long",
 	notUTF8:          "is not valid UTF-8",
 	noName:           "is empty",
@@ -55,7 +60,10 @@ func (s *Store) flawsOf(key string) flaw {
 	mark(doubleSlash, strings.Contains(key, "//"))
 	mark(lineFeed, strings.Contains(key, "\n"))
 	mark(nulByte, strings.Contains(key, "\x00"))
-	mark(unlistableFolder, strings.ContainsFunc(key[:strings.LastIndexByte(key, '/')+1], forbiddenInXML))
+	mark(backslash, strings.Contains(key, `\`))
+	folder := key[:strings.LastIndexByte(key, '/')+1]
+	mark(unlistableFolder, strings.ContainsFunc(folder, forbiddenInXML))
+	mark(reservedFolder, strings.HasPrefix(folder, ".uploads/") || strings.Contains(folder, "/.uploads/") || strings.Contains(folder, ".versions/"))
 	for segment := range strings.SplitSeq(key, "/") {
 		mark(dotSegment, segment == "." || segment == "..")
 	}
@@ -156,7 +164,11 @@ func (s *Store) locate(ctx context.Context, key string) error {
 	if store.ClassOf(refusal) != store.Unsupported {
 		return refusal
 	}
-	if f := s.fatal(s.flawsOf(key)); s.dialect.holdsMore && f != 0 && f&(pathFlaws|noName) == 0 {
+	f := s.fatal(s.flawsOf(key))
+	if f != 0 && f&^(unlistableFolder|reservedFolder) == 0 {
+		return nil
+	}
+	if s.dialect.holdsMore && f != 0 && f&(pathFlaws|noName) == 0 {
 		if found, err := s.listed(ctx, key); err != nil {
 			return err
 		} else if found {

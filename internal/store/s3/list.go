@@ -96,6 +96,9 @@ func (s *Store) disorder(format string, args ...any) error {
 // startFor returns a start-after that stores take, at or closely below bound.
 func (s *Store) startFor(bound string) string {
 	start := s.sendablePrefix(bound)
+	if below, ok := s.belowDotSegment(start); ok {
+		return below
+	}
 	rest := bound[len(start):]
 	if r, size := utf8.DecodeRuneInString(rest); r != utf8.RuneError || size != 1 || len(start)+2*utf8.UTFMax > s.maxKey() {
 		return start
@@ -111,6 +114,21 @@ func (s *Store) startFor(bound string) string {
 		below = 0xD7FF
 	}
 	return start + string(below) + string(utf8.MaxRune)
+}
+
+// belowDotSegment steps back from a "." or ".." segment, which MinIO refuses in
+// start-after even among spaces. Where keys may have such folders, that would
+// repeat them whole, so only a closing segment counts.
+func (s *Store) belowDotSegment(start string) (string, bool) {
+	at := 0
+	for segment := range strings.SplitSeq(start, "/") {
+		dots := strings.TrimSpace(segment)
+		if (dots == "." || dots == "..") && (s.fatal(dotSegment) != 0 || at+len(segment) == len(start)) {
+			return start[:at+strings.IndexByte(segment, '.')] + "-" + string(utf8.MaxRune), true
+		}
+		at += len(segment) + 1
+	}
+	return "", false
 }
 
 // sendablePrefix cuts text before a NUL, invalid UTF-8, or the store's limit.

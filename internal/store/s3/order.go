@@ -54,6 +54,13 @@ func (w *orderWatch) choose(folders []string, truncated bool, upto string) (seek
 	return seek, chosen
 }
 
+// forget makes the next listing repeat the checks, which have not all passed.
+func (w *orderWatch) forget() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sought, w.checks, w.checked = false, 0, nil
+}
+
 // besideFolder reports whether key is to folder as "a.txt" is to "a".
 func besideFolder(key, folder string) bool {
 	return key > folder && key < folder+"/"
@@ -65,13 +72,8 @@ func (s *Store) checkOrder(ctx context.Context, prefix, upto string, p page) err
 		return nil
 	}
 	last := p.objects[len(p.objects)-1].Key
-	var folders []string
-	for i := max(len(prefix), 1); i < len(last); i++ {
-		if last[i] == '/' {
-			folders = append(folders, last[:i])
-		}
-	}
-	if len(folders) == 0 || s.flawsOf(last) != 0 {
+	folders := foldersOf(last, len(prefix))
+	if len(folders) == 0 || s.flawsOf(last)&^(backslash|reservedFolder) != 0 {
 		return nil
 	}
 	seek, chosen := s.order.choose(folders, p.truncated, upto)
@@ -82,7 +84,11 @@ func (s *Store) checkOrder(ctx context.Context, prefix, upto string, p page) err
 	for _, folder := range chosen {
 		group.Go(func() error { return s.checkNeighbours(ctx, folder) })
 	}
-	return group.Wait()
+	err := group.Wait()
+	if err != nil {
+		s.order.forget()
+	}
+	return err
 }
 
 // checkSeek starts a listing just below a folder, which must not skip its key.

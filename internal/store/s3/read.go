@@ -31,7 +31,9 @@ func (s *Store) Stat(ctx context.Context, key string) (*store.Info, error) {
 	}
 	if s.isFolder(key) {
 		info := s.describe(key, 0, resp.Header)
-		info.ETag, info.MD5, info.Attrs, info.Folder = emptyMD5, emptyMD5, store.Attrs{}, true
+		if !s.dialect.listsMarkers || info.ETag != emptyMD5 {
+			info.ETag, info.MD5, info.Attrs, info.Folder = emptyMD5, emptyMD5, store.Attrs{}, true
+		}
 		return info, nil
 	}
 	if resp.ContentLength < 0 {

@@ -28,6 +28,8 @@ type Store struct {
 	// walker is nil where listings come in byte order.
 	walker *tree.Walker
 
+	clashes clashGuard
+
 	// What the store's replies have taught us.
 	route         atomic.Pointer[route]
 	accepted      atomic.Bool // it has accepted our signature

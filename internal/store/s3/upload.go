@@ -102,6 +102,10 @@ func (u *upload) manifest() (body []byte, etag string) {
 }
 
 func (u *upload) Complete(ctx context.Context) error {
+	return u.store.commit(ctx, u.write.Key, func() error { return u.complete(ctx) })
+}
+
+func (u *upload) complete(ctx context.Context) error {
 	s, w := u.store, u.write
 	body, etag := u.manifest()
 	unanswered := false

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"objpipe/internal/store"
@@ -15,19 +16,21 @@ import (
 
 // Put implements store.Destination.
 func (s *Store) Put(ctx context.Context, w store.Write, body []byte, sum store.Digest) error {
-	err := s.put(ctx, w, body, sum)
-	if errors.Is(err, errTagsDropped) {
-		w.IfAbsent, w.IfETag = w.IfAbsent || w.IfETag != "", ""
-		return s.put(ctx, w, body, sum)
-	}
-	return err
-}
-
-func (s *Store) put(ctx context.Context, w store.Write, body []byte, sum store.Digest) error {
 	if err := s.admit(ctx, w.Key); err != nil {
 		return err
 	}
 	w.Size = int64(len(body))
+	return s.commit(ctx, w.Key, func() error {
+		err := s.put(ctx, w, body, sum)
+		if errors.Is(err, errTagsDropped) {
+			w.IfAbsent, w.IfETag = w.IfAbsent || w.IfETag != "", ""
+			return s.put(ctx, w, body, sum)
+		}
+		return err
+	})
+}
+
+func (s *Store) put(ctx context.Context, w store.Write, body []byte, sum store.Digest) error {
 	var (
 		unanswered bool // an attempt may have landed without our hearing of it
 		damaged    bool // the key holds bad bytes of ours
@@ -137,12 +140,16 @@ func (s *Store) writeFailure(err error, h http.Header, conditional bool) error {
 		return httpx.Again(err)
 	case conditional && f.code == "NoSuchKey":
 		return store.Errorf(store.Precondition, "the object to be replaced has gone")
-	case f.code == "SignatureDoesNotMatch" && s.accepted.Load():
+	case f.code == "SignatureDoesNotMatch" && s.accepted.Load(), f.code == "InvalidHeaderValue", f.code == "InvalidArgument":
 		// One odd header must not pass for bad credentials, and end the job.
+		var odd []string
 		for name := range h {
-			if value := first(h, name); !isASCII(value) || strings.Contains(value, "\t") {
-				return store.Errorf(store.Unsupported, "the store misreads %s %.100q; change it at the source", name, value)
+			if value := first(h, name); !isASCII(value) || strings.Contains(value, "\t") || strings.Contains(value, "  ") {
+				odd = append(odd, fmt.Sprintf("%s %.100q", name, value))
 			}
+		}
+		if slices.Sort(odd); len(odd) > 0 {
+			return store.Errorf(store.Unsupported, "the store refuses or misreads %s (%w); change it at the source", strings.Join(odd, " or "), &f)
 		}
 	}
 	return err
