@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -74,6 +75,26 @@ func (e Endpoint) Do(t testing.TB, method, target string, header http.Header, bo
 		t.Fatalf("%s %s: %v", method, target, err)
 	}
 	return reply
+}
+
+// Expect is Do, and fails the test unless the reply has the status and its
+// body holds text.
+func (e Endpoint) Expect(t testing.TB, method, target string, header http.Header, body string, status int, text string) Reply {
+	t.Helper()
+	reply := e.Do(t, method, target, header, []byte(body))
+	if reply.Status != status || !bytes.Contains(reply.Body, []byte(text)) {
+		t.Errorf("%s %s %v: got %d %.500q, want %d with %q", method, target, header, reply.Status, reply.Body, status, text)
+	}
+	return reply
+}
+
+// Header makes a header from names and values in turn.
+func Header(pairs ...string) http.Header {
+	h := http.Header{}
+	for pair := range slices.Chunk(pairs, 2) {
+		h.Add(pair[0], pair[1])
+	}
+	return h
 }
 
 var transport = &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: 5 * time.Second}

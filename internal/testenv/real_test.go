@@ -1,7 +1,10 @@
 package testenv_test
 
 import (
+	"bytes"
+	"io"
 	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"objpipe/internal/testenv"
@@ -34,4 +37,18 @@ func TestServersStoreObjectsAndCheckKeys(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMinIOSendsWebhooks(t *testing.T) {
+	var heard atomic.Bool
+	url := testenv.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); bytes.Contains(body, []byte(`"photos/a.jpg"`)) {
+			heard.Store(true)
+		}
+	}))
+	minio := testenv.MinIO(t, "MINIO_NOTIFY_WEBHOOK_ENABLE_LAB=on", "MINIO_NOTIFY_WEBHOOK_ENDPOINT_LAB="+url)
+	minio.MakeBucket("photos")
+	minio.Notify("photos", "arn:minio:sqs::LAB:webhook")
+	minio.Put("photos", "a.jpg", nil, nil)
+	minio.Process.WaitFor("the event", heard.Load)
 }
