@@ -1,0 +1,275 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"objpipe/internal/fake/kodo"
+	"objpipe/internal/fake/weather"
+	"objpipe/internal/testenv"
+)
+
+const (
+	hotKeys = 300
+	// Of every coldStride keys one is hot, and only the bulk pass copies the others.
+	coldStride = 3
+	writers    = 3
+	// A key cools off after every stepsPerKey runs of writes.
+	stepsPerKey = 3
+	sentinel    = "zz-last-write"
+)
+
+// A world is a source that sends events to addr, and a destination.
+type world struct {
+	env      []string
+	addr     string
+	src, dst string
+	// subscribe turns the events on.
+	subscribe func()
+	put       func(key string, body []byte)
+	remove    func(key string)
+	// move is nil where the source has no such call.
+	move func(from, to string)
+	// sent reports whether the sender has had a 2xx for all of its events.
+	sent func() bool
+	// The readers use none of objpipe's code, and give nil for an absent key.
+	atSource, atDestination func(key string) []byte
+}
+
+func chaosKey(i int) string { return fmt.Sprintf("d%d/%04d a+b%%20中.bin", i%7, i) }
+
+// chaosBody gives every version one size, so that sizes cannot tell them apart.
+func chaosBody(random *rand.Rand) []byte { return fmt.Appendf(nil, "%032x", random.Uint64()) }
+
+// chaosRuns runs the test once, or as often as OBJPIPE_TEST_RUNS says.
+func chaosRuns(t *testing.T, run func(t *testing.T, number int)) {
+	runs, err := strconv.Atoi(cmp.Or(os.Getenv("OBJPIPE_TEST_RUNS"), "1"))
+	if err != nil {
+		t.Fatalf("OBJPIPE_TEST_RUNS: %v", err)
+	}
+	t.Parallel()
+	for number := range runs {
+		t.Run(strconv.Itoa(number), func(t *testing.T) { run(t, number) })
+	}
+}
+
+func TestKillsWithMinIO(t *testing.T) {
+	chaosRuns(t, func(t *testing.T, number int) {
+		addr, queue := testenv.FreeAddr(t), t.TempDir()
+		minio := testenv.MinIO(t, "MINIO_NOTIFY_WEBHOOK_ENABLE_LAB=on", "MINIO_NOTIFY_WEBHOOK_ENDPOINT_LAB=http://"+addr+"/events",
+			"MINIO_NOTIFY_WEBHOOK_AUTH_TOKEN_LAB="+token, "MINIO_NOTIFY_WEBHOOK_QUEUE_DIR_LAB="+queue)
+		minio.MakeBucket("src", "dst")
+		write := func(method, key string, body []byte) {
+			if reply, err := minio.Try(method, testenv.Path("src", key), nil, body); err != nil || reply.Status/100 != 2 {
+				t.Errorf("%s %s: %d, %v", method, key, reply.Status, err)
+			}
+		}
+		reader := func(bucket string) func(string) []byte {
+			return func(key string) []byte {
+				reply := minio.Do(t, http.MethodGet, testenv.Path(bucket, key), nil, nil)
+				if reply.Status == http.StatusNotFound {
+					return nil
+				} else if reply.Status != http.StatusOK {
+					t.Fatalf("GET %s: %d", key, reply.Status)
+				}
+				return reply.Body
+			}
+		}
+		chaos(t, number, &world{
+			env: minio.Env("m"), addr: addr, src: "s3://m@src", dst: "s3://m@dst",
+			subscribe: func() { minio.Notify("src", "arn:minio:sqs::LAB:webhook") },
+			put:       func(key string, body []byte) { write(http.MethodPut, key, body) },
+			remove:    func(key string) { write(http.MethodDelete, key, nil) },
+			sent: func() bool {
+				queued, err := filepath.Glob(filepath.Join(queue, "*", "*"))
+				return err == nil && len(queued) == 0
+			},
+			atSource: reader("src"), atDestination: reader("dst"),
+		})
+	})
+}
+
+func TestKillsWithKodoIntoCubeFS(t *testing.T) {
+	chaosRuns(t, func(t *testing.T, number int) {
+		addr, src, dst := testenv.FreeAddr(t), testenv.Kodo(t, "src"), testenv.CubeFS(t, "dst")
+		src.SetModes(kodo.Modes{Delivery: kodo.Delivery{Shuffled: true, Doubled: true}})
+		// Slow writes give events time to overtake them.
+		dst.SetWeather(weather.Conditions{Latency: 5 * time.Millisecond})
+		env := slices.Concat(src.Env("old"), dst.Env("new"))
+		chaos(t, number+1, &world{
+			env: env, addr: addr, src: "kodo://old@src", dst: "s3://new@dst",
+			subscribe: func() {
+				testenv.Sh(t, slices.Concat(env, tokenEnv), "evtail subscribe kodo://old@src --url http://"+addr).Want(t, 0)
+			},
+			put:    func(key string, body []byte) { src.Put("src", key, body) },
+			remove: func(key string) { src.Delete("src", key) },
+			move:   func(from, to string) { src.Move("src", from, "src", to) },
+			sent: func() bool {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+				defer cancel()
+				return src.Drain(ctx) == nil
+			},
+			atSource: func(key string) []byte {
+				o, _ := src.Get("src", key)
+				return o.Body
+			},
+			atDestination: func(key string) []byte {
+				if o := dst.Get("dst", key); o != nil {
+					return o.Bytes()
+				}
+				return nil
+			},
+		})
+	})
+}
+
+// A unit is a pipeline that is started again whenever it has ended.
+type unit struct {
+	script string
+	tools  []string
+	*testenv.Process
+}
+
+// revive starts the unit unless it is running.
+func (u *unit) revive(t *testing.T, env []string) {
+	if u.Process != nil && !u.Exited() {
+		return
+	}
+	if u.Process != nil && u.Wait().Code == 2 {
+		t.Fatalf("%s: %s", u.script, u.Wait())
+	}
+	u.Process = testenv.Start(t, env, u.script)
+}
+
+// chaos writes, follows, copies and kills, and then compares the two
+// sides. An even seed has one evtail listen and print, and an odd one has two.
+func chaos(t *testing.T, seed int, w *world) {
+	testenv.Bin(t)
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	env := slices.Concat(w.env, tokenEnv, []string{"OBJPIPE_SRC=" + w.src, "OBJPIPE_DST=" + w.dst, "ADDR=" + w.addr})
+	for i := range hotKeys * coldStride {
+		if i%(2*coldStride) != 0 { // half of the hot keys are yet to be created
+			w.put(chaosKey(i), chaosBody(random))
+		}
+	}
+	w.subscribe()
+
+	const apply = ` | cpobj --delete | errsink m.db`
+	bulk := &unit{script: `lsobj --state m.db` + apply, tools: []string{"lsobj", "cpobj", "errsink"}}
+	follower := &unit{script: `evtail --state m.db --listen $ADDR` + apply, tools: []string{"evtail", "cpobj", "errsink"}}
+	following := []*unit{follower}
+	if seed%2 == 1 {
+		follower.script = `evtail --state m.db` + apply
+		following = append(following, &unit{script: `evtail --state m.db --listen $ADDR $OBJPIPE_SRC s3://other`, tools: []string{"evtail"}})
+	}
+	units := append(slices.Clone(following), bulk)
+
+	heat := &heat{}
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	defer heat.steps.Store(hotKeys * stepsPerKey) // stops the writers if the test fails
+	for writer := range writers {
+		writing.Go(func() { churn(w, rand.New(rand.NewPCG(uint64(seed), uint64(writer+1))), heat) })
+	}
+	lastPass := hotKeys - random.IntN(hotKeys/2)
+	tend := func() {
+		for _, u := range following {
+			u.revive(t, env)
+		}
+		if heat.hot() <= lastPass && bulk.Process != nil {
+			bulk.script = `lsobj --state m.db --pass finish` + apply
+			heat.bulkDone.Store(bulk.Exited() && bulk.Wait().Code == 0)
+		}
+		if !heat.bulkDone.Load() {
+			bulk.revive(t, env)
+		}
+	}
+	kills := 0
+	testenv.WaitFor(t, "the writers and the bulk pass", func() bool {
+		tend()
+		// On a slow machine the pass would never finish if it were never spared.
+		if u := units[random.IntN(len(units))]; random.IntN(3) == 0 && (u != bulk || heat.hot() > hotKeys/2) &&
+			u.SignalTool(u.tools[random.IntN(len(u.tools))], syscall.SIGKILL) {
+			kills++
+		}
+		return heat.hot() <= 0
+	})
+	writing.Wait()
+	// A sender queues an event a moment after the write, so its queue may be
+	// empty too early. It is not once a later write has come through.
+	w.put(sentinel, []byte("last"))
+	testenv.WaitFor(t, "the sender to finish", func() bool {
+		tend()
+		return w.atDestination(sentinel) != nil && w.sent()
+	})
+	for _, u := range following {
+		u.Kill()
+	}
+	// A key that failed once and then went through makes a drain exit 1.
+	if r := testenv.Sh(t, env, `evtail --state m.db --drain`+apply); r.Code != 0 {
+		t.Logf("the first drain: %s", r)
+		testenv.Sh(t, env, `evtail --state m.db --drain`+apply).Want(t, 0)
+	}
+	t.Logf("%d kills\n%s", kills, testenv.Sh(t, env, `errsink status m.db`).Stdout)
+	compare(t, w)
+}
+
+// heat says how many keys are still being written. They cool off one by one, so
+// that the final state shows races from the whole run, not only its last moment.
+// Half stay hot until the bulk pass is done, so that no pass can mend what their
+// events miss.
+type heat struct {
+	steps    atomic.Int64
+	bulkDone atomic.Bool
+}
+
+func (h *heat) hot() int { return hotKeys - int(h.steps.Load())/stepsPerKey }
+
+func churn(w *world, random *rand.Rand, heat *heat) {
+	for hot := heat.hot(); hot > 0; hot = heat.hot() {
+		if hot > hotKeys/2 || heat.bulkDone.Load() {
+			heat.steps.Add(1)
+		}
+		// Writes to a key come in quick runs, which is what makes them race.
+		key := chaosKey(random.IntN(hot) * coldStride)
+		for range 1 + random.IntN(3) {
+			switch n := random.IntN(10); {
+			case n < 3:
+				w.remove(key)
+			case n == 3 && w.move != nil:
+				w.move(key, chaosKey(random.IntN(hot)*coldStride))
+			default:
+				w.put(key, chaosBody(random))
+			}
+			time.Sleep(time.Duration(random.Int64N(int64(10 * time.Millisecond))))
+		}
+	}
+}
+
+func compare(t *testing.T, w *world) {
+	for i := range hotKeys * coldStride {
+		key := chaosKey(i)
+		switch want, got := w.atSource(key), w.atDestination(key); {
+		case bytes.Equal(want, got):
+		case want == nil:
+			t.Errorf("%q is revived", key)
+		case got == nil:
+			t.Errorf("%q is missing", key)
+		default:
+			t.Errorf("%q is stale", key)
+		}
+	}
+}
