@@ -45,7 +45,8 @@ func Sh(t testing.TB, env []string, script string) Result {
 	return Start(t, env, script).Wait()
 }
 
-// Start is Sh in the background. What is still running when the test ends is killed.
+// Start is Sh in the background. If it is still running when the test ends, its
+// group is killed; so give each server a Start of its own, not a "&".
 func Start(t testing.TB, env []string, script string) *Process {
 	t.Helper()
 	env = append(append(Environ(t), "PATH="+Bin(t)+":"+os.Getenv("PATH")), env...)
