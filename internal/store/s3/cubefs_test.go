@@ -12,9 +12,9 @@ import (
 	"objpipe/internal/testenv"
 )
 
-func cube(t *testing.T, o store.Options) (*testenv.Fake, *Store) {
+func cube(t *testing.T) (*testenv.Fake, *Store) {
 	f := testenv.CubeFS(t, bucket)
-	return f, open(t, f.Endpoint, "", o)
+	return f, open(t, f.Endpoint, "", store.Options{})
 }
 
 func TestConformsOnTheCubeFSFake(t *testing.T) {
@@ -28,7 +28,7 @@ func TestCubeFSPagingLosesNothing(t *testing.T) {
 		append(numbered("a/%04d", 1500), "a.txt", "b"),
 		append(numbered("d%04d/x", 1100), "a", "d0998.txt", "d0999-1/y"),
 	} {
-		f, s := cube(t, store.Options{})
+		f, s := cube(t)
 		must(t, f.Fill(s3lab.Fill{Bucket: bucket, Keys: keys}))
 		wantKeys(t, s, "", store.Range{}, slices.Sorted(slices.Values(keys))...)
 	}
@@ -47,7 +47,7 @@ func TestCubeFSBehindAGatewayIsFoundOut(t *testing.T) {
 }
 
 func TestCubeFSIsNeverSentAKeyThatItMistakes(t *testing.T) {
-	f, s := cube(t, store.Options{})
+	f, s := cube(t)
 	f.Put(bucket, "a/b", []byte("x"), nil)
 	f.SetHook(func(c *s3lab.Call) bool { want(t, "request", c.Op, s3lab.OpList); return false })
 	for _, key := range []string{"/a/b", "a//b", "a\nb", "a\xff", strings.Repeat("k", 751), ""} {
@@ -60,14 +60,14 @@ func TestCubeFSIsNeverSentAKeyThatItMistakes(t *testing.T) {
 }
 
 func TestCubeFSFolderThatCannotBeListedIsAnError(t *testing.T) {
-	f, s := cube(t, store.Options{})
+	f, s := cube(t)
 	f.Put(bucket, "a\x01/b", nil, nil)
 	_, err := list(t, s, "", store.Range{})
 	wantError(t, err, store.Unsupported, "control character")
 }
 
 func TestCubeFSHeaders(t *testing.T) {
-	f, s := cube(t, store.Options{})
+	f, s := cube(t)
 	stashing := open(t, f.Endpoint, "", store.Options{StashHeaders: true})
 	for _, c := range []struct {
 		header      store.Header
@@ -96,7 +96,7 @@ func TestCubeFSHeaders(t *testing.T) {
 }
 
 func TestCubeFSKeepsNoDamagedBytes(t *testing.T) {
-	f, s := cube(t, store.Options{})
+	f, s := cube(t)
 	for class, next := range map[store.Class]s3lab.Hook{store.Checksum: suffer(weather.Flip), store.Denied: refusal(http.StatusForbidden, "AccessDenied")} {
 		tries := 0
 		f.SetHook(func(c *s3lab.Call) bool {
@@ -114,7 +114,7 @@ func TestCubeFSKeepsNoDamagedBytes(t *testing.T) {
 }
 
 func TestCubeFSFolders(t *testing.T) {
-	_, s := cube(t, store.Options{})
+	_, s := cube(t)
 	must(t, put(t, s, store.Write{Key: "d/", Attrs: ours}, ""))
 	info := stat(t, s, "d/")
 	want(t, "an empty folder", info.Folder && info.Size == 0, true)

@@ -58,6 +58,9 @@ type dialect struct {
 	parts       *formula
 	noPartSizes bool
 
+	// inflates means that gzip is unpacked for a client that does not ask for it.
+	inflates bool
+
 	tags tagging
 	// mimeWords means that metadata outside ASCII travels as RFC 2047 words.
 	mimeWords bool
@@ -120,7 +123,7 @@ var dialects = []*dialect{
 	},
 	{
 		name: "gcs", domains: []string{"storage.googleapis.com"}, server: "uploadserver", byHost: true, global: true,
-		untried: true, conditions: store.No, tags: tagsAbsent,
+		untried: true, conditions: store.No, tags: tagsAbsent, inflates: true,
 	},
 	{name: "r2", domains: []string{"r2.cloudflarestorage.com"}, untried: true, conditions: store.Yes, tags: tagsAbsent, mimeWords: true},
 	{name: "b2", domains: []string{"backblazeb2.com"}, untried: true, conditions: store.No, tags: tagsAbsent},

@@ -36,8 +36,8 @@ func (s *Store) Stat(ctx context.Context, key string) (*store.Info, error) {
 		}
 		return info, nil
 	}
-	if resp.ContentLength < 0 {
-		return nil, store.Errorf(store.Rejected, "HEAD: the reply gives no size")
+	if resp.ContentLength < 0 || first(resp.Header, "Etag") == "" && first(resp.Header, "Last-Modified") == "" {
+		return nil, store.Errorf(store.Rejected, "HEAD: the reply does not describe an object; check %s", s.loc.Variable("ENDPOINT"))
 	}
 	if err := s.hidesCubeFS(resp); err != nil {
 		return nil, err

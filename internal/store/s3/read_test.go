@@ -26,6 +26,8 @@ func TestOnlyNoSuchKeyMeansGone(t *testing.T) {
 
 	f.SetHook(func(c *s3lab.Call) bool { http.NotFound(c.W, c.R); return true })
 	wantError(t, statError(t, s, "k"), store.Rejected)
+	f.SetHook(func(c *s3lab.Call) bool { _, _ = io.WriteString(c.W, "It works"); return true })
+	wantError(t, statError(t, s, "k"), store.Rejected)
 	f.SetHook(nil)
 	f.SetWeather(weather.Conditions{FaultRate: 1, Faults: []weather.Fault{weather.Reset}})
 	wantError(t, statError(t, s, "k"), store.Unavailable)
@@ -141,4 +143,14 @@ func BenchmarkCopySmallObject(b *testing.B) {
 		must(b, err)
 		must(b, s.Put(b.Context(), store.Write{Key: "copy", Attrs: info.Attrs}, buf, md5.Sum(buf)))
 	}
+}
+
+func TestGCSIsAskedNotToInflate(t *testing.T) {
+	f, s := lab(t, "gcs")
+	f.Put(bucket, "k", []byte("x"), nil)
+	f.SetHook(func(c *s3lab.Call) bool {
+		want(t, "Accept-Encoding", c.R.Header.Get("Accept-Encoding"), "gzip")
+		return false
+	})
+	must(t, readError(t, s, stat(t, s, "k"), 0, 1))
 }

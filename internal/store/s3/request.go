@@ -64,6 +64,9 @@ func (s *Store) send(a *httpx.Attempt, c call) (*http.Response, error) {
 	if err := s.signer.SignHTTP(ctx, creds, req, unsignedPayload, "s3", to.region, s.client.Now()); err != nil {
 		return nil, err
 	}
+	if s.dialect.inflates && c.key != "" && c.query == "" {
+		req.Header.Set("Accept-Encoding", "gzip") // unsigned, since the store's front end alters it
+	}
 	resp, err := a.RoundTrip(req)
 	if err != nil {
 		return nil, err
