@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"objpipe/internal/store"
+	"objpipe/internal/store/fs"
 	"objpipe/internal/store/kodo"
 	"objpipe/internal/store/s3"
 	"objpipe/internal/store/upyun"
@@ -38,6 +39,8 @@ func open(ctx context.Context, loc store.Location, o store.Options) (store.Sourc
 	switch loc.Provider {
 	case store.S3:
 		return s3.Open(ctx, loc, o)
+	case store.Dir:
+		return fs.Open(ctx, loc, o)
 	case store.Kodo:
 		return kodo.Open(ctx, loc, o)
 	case store.Upyun:
