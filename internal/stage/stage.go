@@ -73,7 +73,13 @@ func Run(ctx context.Context, args []string, flags *Flags, tool Tool) error {
 		}
 		f.work = checkSources(src, tool.Work(pair, flags.buffers(), meter))
 		f.crew = reconcile.NewCrew(f.drainContext(ctx), flags.workers, meter)
+		quiet := context.AfterFunc(f.crew.Stopped(), func() {
+			if ctx.Err() != nil {
+				cli.Logf("finishing the objects in flight; a second signal quits at once")
+			}
+		})
 		err = f.run(context.WithoutCancel(ctx), in)
+		quiet()
 		f.crew.Close()
 		stopProgress()
 		f.summarise(meter, time.Since(began))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"objpipe/internal/store"
 )
@@ -45,7 +46,8 @@ type Reader struct {
 	keys    bool
 	decoder decoder
 	number  int // of the last line read
-	crlf    bool
+	// crlf is how the first line with any text ended.
+	crlf, sawText bool
 
 	framed  bool    // the input began with a start line
 	ahead   *record // read by Start and not yet used
@@ -150,12 +152,12 @@ func (r *Reader) read() (record, error) {
 		case len(text) == 0, !r.keys && text[0] != '{' && len(bytes.TrimSpace(text)) == 0:
 			continue
 		case r.keys:
-			rec.line.Key = string(text)
+			rec.line.Key, err = plainKey(text)
 		default:
 			rec, err = r.decoder.decode(text)
 		}
 		switch {
-		case err != nil && !whole && text[0] == '{':
+		case err != nil && !whole && !r.keys && text[0] == '{':
 			return rec, fmt.Errorf("%w: line %d is cut off", ErrCutShort, r.number)
 		case err != nil:
 			return rec, r.faultf("%v", err)
@@ -164,6 +166,18 @@ func (r *Reader) read() (record, error) {
 		}
 		return rec, nil
 	}
+}
+
+// plainKey refuses text that is far more likely a mistake than a key. Taken for
+// a key, it would be absent on both sides, and pass for settled.
+func plainKey(text []byte) (string, error) {
+	switch {
+	case !utf8.Valid(text):
+		return "", errors.New(`it is not UTF-8; save the file as UTF-8, or give such a key in "key_hex"`)
+	case bytes.HasPrefix(text, []byte(`{"key":`)), bytes.HasPrefix(text, []byte(`{"type":`)):
+		return "", errors.New("it is a stream's line, not a plain key; leave --keys out")
+	}
+	return string(text), nil
 }
 
 // readLine returns a line without its line end, and whether it had one.
@@ -187,8 +201,8 @@ func (r *Reader) readLine() (text []byte, whole bool, err error) {
 	}
 	text, whole = bytes.CutSuffix(text, []byte("\n"))
 	text, crlf := bytes.CutSuffix(text, []byte("\r"))
-	if r.number == 1 {
-		r.crlf = crlf
+	if !r.sawText {
+		r.crlf, r.sawText = crlf, len(text) > 0
 	}
 	// A key may hold a CR. It is a line end only in a file that has no other kind.
 	if r.keys && len(text) > 0 && (whole && crlf != r.crlf || bytes.IndexByte(text, '\r') >= 0) {
