@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strconv"
@@ -49,9 +50,12 @@ func (v volume) page(q url.Values) (p page) {
 	v.t.Helper()
 	q.Set("list-type", "2")
 	q.Set("max-keys", strconv.Itoa(v.maxKeys))
-	reply := v.Do(v.t, http.MethodGet, "/b?"+q.Encode(), nil, nil)
-	if err := xml.Unmarshal(reply.Body, &p); err != nil || reply.Status != http.StatusOK {
-		v.t.Fatalf("listing %v: %d %s", q, reply.Status, reply.Body)
+	// Thousands of pages are read, so they skip the network and the signing.
+	v.Authorize()
+	reply := httptest.NewRecorder()
+	v.ServeHTTP(reply, &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/b", RawQuery: q.Encode()}, Body: http.NoBody})
+	if err := xml.Unmarshal(reply.Body.Bytes(), &p); err != nil || reply.Code != http.StatusOK {
+		v.t.Fatalf("listing %v: %d %s", q, reply.Code, reply.Body)
 	}
 	return p
 }
@@ -123,7 +127,6 @@ func TestPagingLosesKeys(t *testing.T) {
 			if got, _ := v.byTokens(c.prefix, ""); len(got) != c.listed || slices.Contains(got, c.lost) {
 				t.Errorf("listed %d keys, want %d without %q", len(got), c.listed, c.lost)
 			}
-			v.Authorize() // thousands of requests follow
 			if got := v.safeWalk(""); !slices.Equal(slices.Sorted(slices.Values(got)), sortedSet(v.Keys("b"))) {
 				t.Errorf("the safe walk gave %d keys of %d", len(got), len(v.Keys("b")))
 			}

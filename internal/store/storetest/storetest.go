@@ -114,7 +114,7 @@ type suite struct {
 }
 
 func (s *suite) skipIfRuledOut() {
-	if reason, ok := s.Bucket.Skip[s.Name()[strings.LastIndex(s.Name(), "/")+1:]]; ok {
+	if reason, ok := s.Skip[s.Name()[strings.LastIndex(s.Name(), "/")+1:]]; ok {
 		s.T.Skip(reason)
 	}
 }
