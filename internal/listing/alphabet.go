@@ -17,7 +17,8 @@ const (
 	lowerRest
 	upperHex
 	upperRest
-	wide // anything beyond ASCII
+	marks // printable ASCII that is no letter or digit
+	wide  // anything beyond ASCII
 )
 
 func classOf(r rune) classes {
@@ -34,16 +35,20 @@ func classOf(r rune) classes {
 		return upperHex | upperRest
 	case r >= utf8.RuneSelf:
 		return wide
+	case r >= ' ' && r <= '~':
+		return marks
 	}
 	return 0
 }
+
+func (c classes) inWords() bool { return c&^marks != 0 }
 
 // wordClasses guesses what else could stand at the start of text from the word
 // that begins there.
 func wordClasses(text string) (c classes) {
 	for _, r := range text {
 		class := classOf(r)
-		if class == 0 || c != 0 && class&wide != c&wide {
+		if !class.inWords() || c != 0 && class&wide != c&wide {
 			break
 		}
 		c |= class

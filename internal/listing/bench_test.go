@@ -9,31 +9,29 @@ import (
 	"objpipe/internal/store"
 )
 
-var simulatedKeys = flag.Int("keys", 60_000, "keys of each shape in the simulations")
+var simulatedKeys = flag.Int("keys", 40_000, "keys of each shape in the simulation")
 
-// TestSimulatedFarStore is the benchmark of the cutting policy. It runs in virtual
-// time, which only a test can, so its figures do not depend on the machine:
+// TestSimulation is the benchmark of the cutting policy. It is a test because only
+// those can run in virtual time, where no figure depends on the machine:
 //
-//	go test ./internal/listing -run Simulated -v -keys 1000000
-func TestSimulatedFarStore(t *testing.T) {
+//	go test ./internal/listing -run Simulation -v -keys 1000000
+func TestSimulation(t *testing.T) {
+	const latency, shards = 100 * time.Millisecond, 16
 	for _, s := range shapes {
-		b := &bucket{keys: s.keys(*simulatedKeys), latency: 100 * time.Millisecond}
-		synctest.Test(t, func(t *testing.T) {
-			began := time.Now()
-			listAndCheck(t, b, "", DefaultWorkers, store.Range{})
-			pages := float64(len(b.keys)) / store.PageSize
-			took := time.Since(began)
-			t.Logf("%-12s %5.2f s, %.2f requests a page, %3d at once", s.name, took.Seconds(), float64(b.requests)/pages, b.peak)
+		t.Run(s.name, func(t *testing.T) {
+			keys := s.keys(*simulatedKeys)
+			synctest.Test(t, func(t *testing.T) {
+				listed, probed := &bucket{keys: keys, latency: latency}, &bucket{keys: keys}
+				began := time.Now()
+				listAndCheck(t, listed, "", DefaultWorkers, store.Range{})
+				took, pages := time.Since(began), float64(len(keys))/store.PageSize
+				least, most := splitAndCheck(t, probed, shards)
+				t.Logf("%-12s %5.2f s, %.2f requests a page, %2d at once; shards of %.2f to %.2f times the mean from %d requests",
+					s.name, took.Seconds(), float64(listed.requests)/pages, listed.peak, least, most, probed.requests)
+				if float64(listed.requests) > 1.5*pages+2*spareRequests || listed.peak < fewestWorkers {
+					t.Errorf("%d requests for %.0f pages, %d at once", listed.requests, pages, listed.peak)
+				}
+			})
 		})
-	}
-}
-
-// TestSimulatedSplit shows how even the shards of each shape are, at what cost.
-func TestSimulatedSplit(t *testing.T) {
-	const shards = 16
-	for _, s := range shapes {
-		b := &bucket{keys: s.keys(*simulatedKeys)}
-		least, most := splitAndCheck(t, b, shards)
-		t.Logf("%-12s shards of %.2f to %.2f times the mean, %3d requests", s.name, least, most, b.requests)
 	}
 }

@@ -3,6 +3,7 @@ package listing
 import (
 	"math"
 	"strings"
+	"unicode/utf8"
 )
 
 // A forecast is a guess at what lies between a trail's key and an upper bound.
@@ -44,7 +45,7 @@ func (t trail) forecast(a *alphabet, fixed int, upto string) forecast {
 	}
 	for _, l := range levels {
 		own, end := runeAt(t.key, l.offset)
-		hidden := known < l.offset && strings.ContainsFunc(t.key[known:l.offset], func(r rune) bool { return classOf(r) != 0 })
+		hidden := mayHideFork(t.key, known, l.offset, upto == "")
 		known, f.unsure = max(known, end), f.unsure || hidden
 		if f.cut != "" {
 			continue
@@ -55,6 +56,9 @@ func (t trail) forecast(a *alphabet, fixed int, upto string) forecast {
 			if letter = own + 1; ahead > 0 {
 				letter = l.letters.at(l.stop-1) + 1
 			}
+		case ahead > 0 && l.spacing > 2 && float64(ahead) < fewBranches*l.spacing && l.pagesEach*l.spacing > 2:
+			// Halving the letters would often miss every branch; taking them all cannot.
+			letter = l.letters.at(l.next)
 		case float64(ahead) >= l.spacing/2:
 			given := min(max(math.Round(f.pages/2/l.pagesEach), 1), float64(ahead))
 			letter = l.letters.at(l.stop - int(given))
@@ -67,6 +71,29 @@ func (t trail) forecast(a *alphabet, fixed int, upto string) forecast {
 		}
 	}
 	return f
+}
+
+// fewBranches is too few to be found by halving the letters.
+const fewBranches = 3
+
+// mayHideFork reports whether key may fork between two offsets. Unless anywhere
+// is set, that is likely only at a digit, where a word starts, or in the word
+// that forks at the second offset.
+func mayHideFork(key string, from, fork int, anywhere bool) bool {
+	if from >= fork || anywhere {
+		return from < fork
+	}
+	previous, _ := utf8.DecodeLastRuneInString(key[:from])
+	inWord := from > 0 && classOf(previous).inWords()
+	for _, r := range key[from:fork] {
+		class := classOf(r)
+		if class == digits || class.inWords() && !inWord {
+			return true
+		}
+		inWord = class.inWords()
+	}
+	next, _ := runeAt(key, fork)
+	return inWord == classOf(next).inWords()
 }
 
 // levels describes the forks that lie inside the bound, shallowest first.

@@ -57,7 +57,10 @@ func (l Listing) Run(ctx context.Context, ranges []store.Range, emit func(Batch)
 	r.mu.Lock()
 	r.dispatch()
 	r.mu.Unlock()
-	return group.Wait()
+	if err := group.Wait(); err != nil || len(r.waiting) == 0 {
+		return err
+	}
+	return ctx.Err() // cancelled between two ranges
 }
 
 func (l Listing) workers() int {

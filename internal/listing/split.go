@@ -15,7 +15,7 @@ import (
 const (
 	// Probing stops when no unlisted gap seems to hold more than 1/gapsPerShard of
 	// a shard, or at the latest after baseProbes plus probesPerShard for each.
-	gapsPerShard   = 6
+	gapsPerShard   = 12
 	baseProbes     = 200
 	probesPerShard = 24
 	// A gap with room for unknown forks is taken to be this much larger.

@@ -33,7 +33,7 @@ const measurableBranch = store.PageSize / 4
 func (t trail) follow(a *alphabet, after string, page []store.Object) trail {
 	next := trail{key: page[len(page)-1].Key}
 	for _, f := range t.forks {
-		if alike(t.key, next.key, f.offset) {
+		if f.offset = counterpart(t.key, next.key, f.offset); f.offset >= 0 {
 			next.forks = append(next.forks, f)
 		}
 	}
@@ -92,6 +92,23 @@ func branchesAt(page []store.Object, offset int) (count int, seen classes, last 
 	return count, seen, last
 }
 
+// counterpart returns the offset in b that plays the part of offset in a, or -1.
+// Folders at one depth tend to be laid out alike, however long their parents' names.
+func counterpart(a, b string, offset int) int {
+	inA, inB := strings.LastIndexByte(a[:offset], '/')+1, 0
+	for range strings.Count(a[:inA], "/") {
+		slash := strings.IndexByte(b[inB:], '/')
+		if slash < 0 {
+			return -1
+		}
+		inB += slash + 1
+	}
+	if offset -= inA; !alike(a[inA:], b[inB:], offset) {
+		return -1
+	}
+	return inB + offset
+}
+
 // alike reports whether two keys have one layout up to and including offset, so
 // that where one forks the other probably does too.
 func alike(a, b string, offset int) bool {
@@ -104,7 +121,7 @@ func alike(a, b string, offset int) bool {
 	}
 	for i := shared; i <= offset; i++ {
 		x, y := classOf(rune(a[i])), classOf(rune(b[i]))
-		if a[i] != b[i] && (x == 0 || y == 0 || x&wide != y&wide) {
+		if i < offset && a[i] != b[i] && (!x.inWords() || !y.inWords() || x&wide != y&wide) {
 			return false
 		}
 	}
