@@ -74,6 +74,21 @@ type document struct {
 	DestKey    string `json:"dest_key"`
 }
 
+// decode reads the first object of text, and returns what follows it.
+func (d *document) decode(text []byte) (rest []byte, err error) {
+	const flags = json.DontMatchCaseInsensitiveStructFields | json.DontCopyRawMessage
+	// The decoder is three times as fast on pure ASCII, which MinIO's body is
+	// once its raw Key has been passed over.
+	if bytes.HasPrefix(text, []byte(`{"EventName":`)) {
+		head, records, _ := bytes.Cut(text, []byte(`,"Records":`))
+		if rest, err = json.Parse(records, &d.Records, flags); err == nil && bytes.HasPrefix(rest, []byte("}")) && bytes.IndexByte(head, '}') < 0 {
+			return rest[1:], nil
+		}
+		d.Records = nil
+	}
+	return json.Parse(text, d, flags)
+}
+
 type s3Record struct {
 	Source string   `json:"eventSource"`
 	Name   string   `json:"eventName"`
@@ -111,7 +126,7 @@ func (n *notice) readDocuments(text []byte, enveloped bool) {
 	}
 	for number := 1; len(text) > 0; number++ {
 		var doc document
-		rest, err := json.Parse(text, &doc, json.DontMatchCaseInsensitiveStructFields|json.DontCopyRawMessage)
+		rest, err := doc.decode(text)
 		if err != nil {
 			// The decoder's error quotes the body, which may hold the token.
 			n.failf("JSON object %d is malformed, or has a field of the wrong type", number)
