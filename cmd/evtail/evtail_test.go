@@ -171,6 +171,7 @@ func TestRefusedRuns(t *testing.T) {
 		"--state m.db --tls-cert c s3://b": "--tls-cert needs --listen",
 		"--state m.db --drain --listen :0 s3://b":      "no --listen",
 		"--state m.db --drain s3://b >/dev/null":       "pipe it",
+		"--state m.db --drain s3://b":                  "no ledger",
 		"--state m.db --sources comment":               "line 1 has white space",
 		"--state m.db --sources utf16":                 "UTF-8",
 		"--state m.db --sources none":                  "no source",

@@ -95,7 +95,11 @@ func (f *follow) open(ctx context.Context) (err error) {
 		f.listener.Sink = f.direct
 		return nil
 	}
-	if f.ledger, err = ledger.Open(f.state); err != nil {
+	open := ledger.Open
+	if f.drain {
+		open = ledger.OpenExisting
+	}
+	if f.ledger, err = open(f.state); err != nil {
 		return err
 	}
 	if f.prints {

@@ -76,11 +76,32 @@ func isSigned(r *http.Request) bool {
 	return scheme == "Qiniu" || scheme == "QBox" || scheme == "UPYUN"
 }
 
+// signers returns the sources whose credentials signed r; a signature speaks
+// for no others. It returns none if the event is only about others, so that its
+// sender is refused instead of being told that the event was taken.
+func (s scope) signers(r *http.Request, body []byte) scope {
+	signers := s.where(func(src *followed) bool { return src.Signed != nil && src.Signed(r, body) })
+	if len(signers) == 0 || len(signers) == len(s) {
+		return signers
+	}
+	changes := parse(body).changes
+	about := func(sources scope) bool {
+		return slices.ContainsFunc(changes, func(c change) bool {
+			concerned, _ := sources.concerned(c) // the listener meets the error again
+			return len(concerned) > 0
+		})
+	}
+	if about(s) && !about(signers) {
+		return nil
+	}
+	return signers
+}
+
 const showToken = "send " + TokenVariable + ` as "Authorization: Bearer TOKEN", or add ?` + tokenParameter + "=TOKEN to the URL"
 
 var (
 	errNoToken     = errors.New("the token is missing or wrong; " + showToken)
-	errNoSignature = errors.New("the signature is wrong or, as QBox's on JSON, does not cover the body; " + showToken)
+	errNoSignature = errors.New("the signature is not that of the bucket's credentials or, as QBox's on JSON, does not cover the body; " + showToken)
 )
 
 // admitSNS checks an SNS message. Anyone can point a topic of their own at this

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -122,7 +121,7 @@ func (l *Listener) probe(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", http.MethodPost)
 		http.Error(w, "post events in the body", http.StatusMethodNotAllowed)
 	default:
-		io.WriteString(w, "ok\n")
+		fmt.Fprintln(w, "ok")
 	}
 }
 
@@ -154,9 +153,7 @@ func (l *Listener) receive(w http.ResponseWriter, r *http.Request, buf *bytes.Bu
 		}
 		body = []byte(m.Message) // as signed, whatever else the envelope holds
 	case !trusted:
-		// A signature speaks only for the sources whose credentials made it.
-		sources = sources.where(func(src *followed) bool { return src.Signed != nil && src.Signed(r, body) })
-		if len(sources) == 0 {
+		if sources = sources.signers(r, body); len(sources) == 0 {
 			return http.StatusUnauthorized, errNoSignature
 		}
 	}
@@ -217,7 +214,7 @@ func (l *Listener) route(sources scope, changes []change) ([]ledger.Event, error
 			return nil, err
 		}
 		if len(concerned) == 0 {
-			l.logf(&l.strangers, "ignoring an event for bucket %.100q, which is not followed here or not open to its sender", c.bucket)
+			l.logf(&l.strangers, "ignoring an event for bucket %.100q, which is not followed at this URL", c.bucket)
 		}
 		for _, src := range concerned {
 			if strings.HasPrefix(c.key, src.Prefix) {

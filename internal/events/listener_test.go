@@ -159,7 +159,8 @@ func TestSignatureSpeaksOnlyForItsSources(t *testing.T) {
 	sources[1].Signed = func(*http.Request, []byte) bool { return false }
 	r := newRig(t, Config{Sources: sources})
 	r.expect(t, r.send("POST", "/", kodoPut("mine", "k"), "Authorization", "Qiniu x"), 200, "kodo://mine k")
-	r.expect(t, r.send("POST", "/", kodoPut("theirs", "k"), "Authorization", "Qiniu x"), 200)
+	r.expect(t, r.send("POST", "/", kodoPut("theirs", "k"), "Authorization", "Qiniu x"), 503)
+	r.expect(t, r.send("POST", "/", kodoPut("unfollowed", "k"), "Authorization", "Qiniu x"), 200)
 	r.expect(t, r.send("POST", "/?token=", kodoPut("mine", "k"), "Authorization", "Bearer "), 401)
 }
 

@@ -51,7 +51,7 @@ func (f *fakeSNS) RoundTrip(r *http.Request) (*http.Response, error) {
 	if strings.Contains(r.URL.Path, "moved") {
 		http.Redirect(w, r, certURL, http.StatusFound)
 	} else {
-		w.Write(f.cert)
+		w.Body.Write(f.cert)
 	}
 	return w.Result(), nil
 }
