@@ -163,6 +163,8 @@ func (p *Reply) offerBody(r *http.Request) error {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			if p.head, err = readHead(c.in, &c.head); err != nil || p.Status >= http.StatusOK {
 				p.last = true // the server may still be waiting for the body
+				// So would net/http be, without end. An error means that the caller has gone.
+				_ = http.NewResponseController(p.caller).SetReadDeadline(time.Now().Add(linger))
 				return err
 			}
 		}

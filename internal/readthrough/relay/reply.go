@@ -148,7 +148,8 @@ func (p *Reply) Close() {
 		}
 		_ = c.SetWriteDeadline(time.Now().Add(linger)) // fails only if it is closed already
 		<-u.done
-		reusable = reusable && u.sent
+		// A server that refused the body unread may hang up without saying so.
+		reusable = reusable && u.sent && p.Status < http.StatusMultipleChoices
 	}
 	if reusable {
 		p.pool.put(c)
