@@ -15,8 +15,8 @@ type forecast struct {
 	cut string
 	// scouts means that cut lies past all those pages, to look for unknown forks.
 	scouts bool
-	// unsure means that there is room for unknown forks.
-	unsure bool
+	// blind counts the bytes of the key in which unknown forks may hide.
+	blind int
 }
 
 // A level is the letters of one fork that are still ahead.
@@ -46,7 +46,10 @@ func (t trail) forecast(a *alphabet, fixed int, upto string) forecast {
 	for _, l := range levels {
 		own, end := runeAt(t.key, l.offset)
 		hidden := mayHideFork(t.key, known, l.offset, upto == "")
-		known, f.unsure = max(known, end), f.unsure || hidden
+		if hidden {
+			f.blind += l.offset - known
+		}
+		known = max(known, end)
 		if f.cut != "" {
 			continue
 		}

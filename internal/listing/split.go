@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -18,8 +19,9 @@ const (
 	gapsPerShard   = 12
 	baseProbes     = 200
 	probesPerShard = 24
-	// A gap with room for unknown forks is taken to be this much larger.
-	suspicion = 4
+	// Each byte in which a fork may hide could make a gap this much larger.
+	suspicion   = 8
+	mostSuspect = 6 // bytes
 
 	samplesPerPage  = 16
 	samplesPerShard = 64
@@ -115,10 +117,7 @@ func (p *probe) gapKeys() float64 {
 }
 
 func (p *probe) priority() float64 {
-	if p.forecast.unsure {
-		return suspicion * p.gapKeys()
-	}
-	return p.gapKeys()
+	return p.gapKeys() * math.Pow(suspicion, float64(min(p.forecast.blind, mostSuspect)))
 }
 
 // probe samples the scope, in each round looking into the largest gaps.
@@ -147,7 +146,7 @@ func (l Listing) probe(ctx context.Context, scope store.Range, shards int) ([]sa
 		slices.SortFunc(probes, func(a, b *probe) int { return cmp.Compare(b.priority(), a.priority()) })
 		round = nil
 		for _, p := range probes[:min(len(probes), l.Workers, baseProbes+probesPerShard*shards-len(probes))] {
-			open := p.Upto == scope.Upto && p.forecast.unsure // anything may still follow
+			open := p.Upto == scope.Upto && p.forecast.blind > 0 // anything may still follow
 			if !p.finished && (open || p.priority() > total/float64(gapsPerShard*shards)) {
 				round = append(round, p.divide())
 			}

@@ -41,7 +41,7 @@ func (t trail) follow(a *alphabet, after string, page []store.Object) trail {
 		offset := sharedLength(t.key, next.key)
 		if offset < sharedLength(page[0].Key, next.key) {
 			from := t.key
-			if sharedLength(after, next.key) == offset {
+			if sharedLength(after, next.key) >= offset { // the branches before a cut were not seen
 				from = after
 			}
 			next.note(a, offset, from, wordClasses(t.key[offset:]), 1)
