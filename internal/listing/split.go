@@ -17,10 +17,10 @@ const (
 	// Probing stops when no unlisted gap seems to hold more than 1/gapsPerShard of
 	// a shard, or at the latest after baseProbes plus probesPerShard for each.
 	gapsPerShard   = 12
-	baseProbes     = 200
+	baseProbes     = 500
 	probesPerShard = 24
 	// Each byte in which a fork may hide could make a gap this much larger.
-	suspicion   = 8
+	suspicion   = 16
 	mostSuspect = 6 // bytes
 
 	samplesPerPage  = 16

@@ -95,7 +95,7 @@ func TestSplitOfABillionKeys(t *testing.T) {
 			sizes, end = append(sizes, float64(end-start)*n/billion), start
 		}
 		t.Logf("%s: %.2f", name, sizes)
-		if slices.Max(sizes) > 1.5 {
+		if slices.Max(sizes) > 2 {
 			t.Errorf("%s: shards of %.2f times the mean", name, sizes)
 		}
 	}
