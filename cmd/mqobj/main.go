@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -15,6 +16,7 @@ import (
 )
 
 func main() {
+	debug.SetGCPercent(400) // every batch passes through a heap of a few megabytes
 	cli.Main(&urfave.App{
 		Name:  "mqobj",
 		Usage: "spread cpobj or cmpobj over many hosts through a NATS JetStream queue",

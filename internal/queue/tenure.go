@@ -76,9 +76,7 @@ func (s *sender) leave() {
 		return
 	}
 	_ = s.q.js.DeleteConsumer(ctx, s.q.streamName(workStream), s.run.ID)
-	if len(s.open) > 0 {
-		_ = s.q.purge(ctx, workStream, jetstream.WithPurgeSubject(s.q.subject(workStream, s.run.ID)))
-	}
+	_ = s.q.purge(ctx, workStream, jetstream.WithPurgeSubject(s.q.subject(workStream, s.run.ID)))
 }
 
 func (s *sender) enter(ctx context.Context, p phase) error {
