@@ -29,6 +29,12 @@ func startProxy(t *testing.T, src, dst testenv.Endpoint, rest string, env ...str
 	addr := testenv.FreeAddr(t)
 	env = slices.Concat(src.Env("old"), dst.Env("new"), env)
 	process := testenv.Start(t, env, fmt.Sprintf("exec srvobj --listen %s --tombstones gone %s", addr, rest))
+	t.Cleanup(func() {
+		// A server lives through both, so nothing else would show them.
+		if logged := process.Stderr(); strings.Contains(logged, "DATA RACE") || strings.Contains(logged, "panic") {
+			t.Error(logged)
+		}
+	})
 	process.WaitListening(addr)
 	dst.URL = "http://" + addr
 	return &proxy{process, dst, t, addr}

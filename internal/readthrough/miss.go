@@ -104,15 +104,15 @@ func (p *Proxy) fillAndReplay(w http.ResponseWriter, r *http.Request, first *rel
 			break
 		}
 	}
-	switch {
-	case found.err != nil && !lasting(found.err):
-		return found.err
-	case found.err != nil && first.Status == http.StatusNotFound:
+	switch unfit := lasting(found.err); {
+	case unfit && first.Status == http.StatusNotFound:
 		return cannotFill(found.err)
-	case found.err != nil || found.remembered:
+	case unfit || found.remembered:
 		// To a caller who got 403, an error about the object would show that it exists.
 		deliver(first)
 		return nil
+	case found.err != nil:
+		return found.err
 	}
 	first.Close()
 	return p.pass(w, r, written)
