@@ -229,7 +229,7 @@ func (s *sink) enter(t *tx, j *job, queue []*batch) {
 		}
 		if counted {
 			s.result.count(b)
-		} else if b.mark != nil && !b.mark.Short {
+		} else if b.mark != nil && !b.mark.Short && (b.mark.Seq == nil || b.mark.Seq.After != b.mark.Seq.Upto) {
 			s.result.Dropped++
 		}
 		if counted && b.mark != nil {
