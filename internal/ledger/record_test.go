@@ -1,11 +1,13 @@
 package ledger
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"objpipe/internal/store"
 	"objpipe/internal/stream"
@@ -297,4 +299,26 @@ func TestScatteredFailuresLeaveFewRows(t *testing.T) {
 	}
 	equal(t, "complete", record(t, l, p.Start, batches...).Complete, true)
 	equal(t, "tally", state(t, l, "photos").Tally, stream.Tally{Copied: 10 * n})
+}
+
+func TestAnInputThatNeverEndsIsGivenUp(t *testing.T) {
+	l := fresh(t)
+	ctx, interrupt := context.WithCancel(background)
+	defer interrupt()
+	pipe, feed := io.Pipe()
+	defer feed.Close()
+	start := plan(t, l, PassAuto).Start
+	go func() {
+		w := stream.NewWriter(feed)
+		if err := errors.Join(w.Start(start), w.Batch(nil, marked("", "a", 1).Mark)); err != nil {
+			t.Error(err)
+		}
+	}()
+	_, err := l.Record(ctx, stream.NewReader(pipe), RecordOptions{Grace: time.Millisecond, Progress: func(r Result) {
+		if r.Objects > 0 {
+			interrupt()
+		}
+	}})
+	j := state(t, l, "photos")
+	equal(t, "outcome", []any{store.ClassOf(err), j.End.Class, j.Running, j.Objects}, []any{store.Canceled, store.Canceled, false, int64(1)})
 }

@@ -32,12 +32,13 @@ func (r *Report) WriteTable(out io.Writer) error {
 	}
 	row("JOB", "KIND", "STATE", "PASS", "OBJECTS", "SIZE", "DONE", "RATE", "LEFT", "RESULT")
 	for _, j := range r.Jobs {
-		row(j.Name, string(j.Kind), string(j.State), j.PassText(), humanize.Comma(j.Objects), size(j.Bytes),
-			j.DoneText(), j.RateText(), j.LeftText(), j.ResultText())
+		result := slices.DeleteFunc([]string{j.ResultText(), j.DepthText(), j.EventText()}, func(part string) bool { return part == "" })
+		row(j.Name, j.KindText(), string(j.State), j.PassText(), humanize.Comma(j.Objects), size(j.Bytes),
+			j.DoneText(), j.RateText(), j.LeftText(), strings.Join(result, "; "))
 	}
 	fmt.Fprintln(w)
 	for _, j := range r.Jobs {
-		for _, note := range []string{j.EventText(), j.DepthText(), j.FailureText(), j.ErrorText()} {
+		for _, note := range []string{j.FailureText(), j.ErrorText()} {
 			if note != "" {
 				row(j.Name + ": " + note)
 			}
@@ -62,6 +63,14 @@ func (r *Report) ReadyCount() (n int) {
 
 // The *Text methods spell a job's figures for the table and the page, and
 // return "" where there is nothing to say.
+
+// KindText is the kind, with a verification's depth.
+func (j *Job) KindText() string {
+	if j.compared() && j.Kind != Keys {
+		return j.Stage
+	}
+	return string(j.Kind)
+}
 
 // PassText is the number of the pass.
 func (j *Job) PassText() string {
@@ -115,8 +124,8 @@ func (j *Job) DepthText() string {
 	if !j.compared() {
 		return ""
 	}
-	return fmt.Sprintf("%s: %s compared by checksum, %s by content, %s also by headers",
-		j.Stage, humanize.Comma(j.ByChecksum), humanize.Comma(j.ByContent), humanize.Comma(j.ByHeaders))
+	return fmt.Sprintf("%s by checksum, %s by content, %s with headers",
+		humanize.Comma(j.ByChecksum), humanize.Comma(j.ByContent), humanize.Comma(j.ByHeaders))
 }
 
 // EventText describes the spool.
@@ -125,11 +134,11 @@ func (j *Job) EventText() string {
 	if e == nil {
 		return ""
 	}
-	text := humanize.Comma(e.Waiting) + " events waiting"
+	text := "events: " + humanize.Comma(e.Waiting) + " waiting"
 	if e.Waiting > 0 {
-		text += ", the oldest for " + duration(e.OldestSeconds)
+		text += " (the oldest for " + duration(e.OldestSeconds) + ")"
 	}
-	return text + "; " + humanize.Comma(e.Parked) + " parked"
+	return text + ", " + humanize.Comma(e.Parked) + " parked"
 }
 
 // ClassText lists the open failures and differences.
