@@ -21,7 +21,8 @@ const DefaultWorkers = 64
 type Batch struct {
 	Range   store.Range
 	Objects []store.Object
-	// At is a time before the store was asked for them.
+	// At is when they were asked for. A store that reads ahead may have seen them
+	// earlier in the run.
 	At time.Time
 }
 
@@ -53,7 +54,7 @@ const (
 // batches that tile them. A worker waits for emit before it asks for more.
 func (l Listing) Run(ctx context.Context, ranges []store.Range, emit func(Batch) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	r := &run{Listing: l, ctx: ctx, group: group, emit: emit, began: time.Now(), waiting: ranges}
+	r := &run{Listing: l, ctx: ctx, group: group, emit: emit, waiting: ranges}
 	r.mu.Lock()
 	r.dispatch()
 	r.mu.Unlock()
@@ -70,12 +71,17 @@ func (l Listing) workers() int {
 	return l.Workers
 }
 
+// cuts reports whether splitting a range makes the store list it faster.
+func (l Listing) cuts() bool {
+	traits := l.Store.Traits()
+	return traits.Seeks && !traits.ListsAhead
+}
+
 type run struct {
 	Listing
 	ctx   context.Context
 	group *errgroup.Group
 	emit  func(Batch) error
-	began time.Time
 
 	mu       sync.Mutex
 	waiting  []store.Range
@@ -116,7 +122,7 @@ func (r *run) dispatch() {
 		r.waiting = r.waiting[1:]
 	}
 	workers = min(workers, fewestWorkers+int(r.fastest/latencyPerWorker))
-	for r.Store.Traits().Seeks && len(r.active) > 0 && len(r.active) < workers && r.ctx.Err() == nil &&
+	for r.cuts() && len(r.active) > 0 && len(r.active) < workers && r.ctx.Err() == nil &&
 		r.wasted+float64(len(r.active))/2 < spareRequests+spareShare*r.pages {
 		victim := r.active[0]
 		for _, s := range r.active {
@@ -153,7 +159,7 @@ func (r *run) start(s *segment) {
 // reply shows whether it was the last, and so stands for the rest of the range.
 func (r *run) list(s *segment, bounds store.Range) error {
 	asked := time.Now()
-	batch := Batch{Range: store.Range{After: bounds.After}, At: r.stamp(asked)}
+	batch := Batch{Range: store.Range{After: bounds.After}, At: asked}
 	flush := func() error {
 		batch.Range.Upto = batch.Objects[len(batch.Objects)-1].Key
 		err := r.emit(batch)
@@ -176,7 +182,7 @@ func (r *run) list(s *segment, bounds store.Range) error {
 			if err := flush(); err != nil {
 				return err
 			}
-			batch.At = r.stamp(asked)
+			batch.At = asked
 		}
 		if len(page) > 0 {
 			batch.Objects = page
@@ -188,7 +194,7 @@ func (r *run) list(s *segment, bounds store.Range) error {
 			if err := flush(); err != nil {
 				return err
 			}
-			batch.At = r.stamp(time.Now())
+			batch.At = time.Now()
 		}
 		asked = time.Now()
 	}
@@ -197,15 +203,6 @@ func (r *run) list(s *segment, bounds store.Range) error {
 		return nil
 	}
 	return r.emit(batch)
-}
-
-// stamp returns Batch.At for a page asked for at that time. A tree's walker may
-// have read the page ahead, or for an earlier range.
-func (r *run) stamp(asked time.Time) time.Time {
-	if r.Store.Traits().Tree {
-		return r.began
-	}
-	return asked
 }
 
 // checkOrder guards what the tiling rests on, and returns the page's last key.
@@ -236,7 +233,7 @@ func (r *run) claim(s *segment, page []store.Object, took time.Duration) (own []
 	after := s.After
 	s.After = page[len(page)-1].Key
 	// The first short page is most likely the last, and not worth a cut.
-	if s.age++; r.Store.Traits().Seeks && (len(page) == store.PageSize || s.age > 1 && r.fastest == 0) {
+	if s.age++; r.cuts() && (len(page) == store.PageSize || s.age > 1 && r.fastest == 0) {
 		r.alphabet.learn(page)
 		s.trail = s.trail.follow(&r.alphabet, after, page)
 		s.forecast = s.trail.forecast(&r.alphabet, len(r.Prefix), s.Upto)

@@ -95,6 +95,9 @@ type Traits struct {
 	// Seeks means that List starts anywhere at a small cost, so a key space can
 	// be split into ranges, and one listing is cheaper than many Stats.
 	Seeks bool
+	// ListsAhead means that the server prepares a long listing to the bucket's
+	// end, so that cutting one into ranges multiplies its work.
+	ListsAhead bool
 	// HashETags means that ETags in listings derive from content, so that equal
 	// ETags imply equal bytes, even between stores.
 	HashETags bool

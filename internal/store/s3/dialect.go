@@ -29,6 +29,9 @@ type dialect struct {
 	bytesAsRunes bool
 	// walk means that listings go depth first, so folders are read one by one.
 	walk bool
+	// listsAhead means that following a token makes the server walk the rest of
+	// the bucket, even after the client has gone.
+	listsAhead bool
 	// ordered means that listings are known to be in byte order.
 	ordered bool
 
@@ -97,7 +100,7 @@ var (
 var dialects = []*dialect{
 	generic, amazon, garage,
 	{name: "tree", walk: true, flaws: pathFlaws, holdsMore: true, overrunsFiles: true, parts: binaryParts},
-	{name: "minio", server: "minio", ordered: true, flaws: pathFlaws | nulByte, parts: binaryParts},
+	{name: "minio", server: "minio", ordered: true, listsAhead: true, flaws: pathFlaws | nulByte, parts: binaryParts},
 	{
 		name: "seaweedfs", server: "seaweedfs", walk: true, flaws: pathFlaws | backslash | reservedFolder,
 		bareFolders: true, listsMarkers: true, overrunsFiles: true,

@@ -15,8 +15,12 @@ import (
 	"objpipe/internal/store/httpx"
 )
 
-// maxEmptyPages ends a listing that hands out fresh tokens and never a key.
-const maxEmptyPages = 100_000
+const (
+	// maxEmptyPages ends a listing that hands out fresh tokens and never a key.
+	maxEmptyPages = 100_000
+	// shortListing is how many pages are not worth having the server list ahead.
+	shortListing = 4
+)
 
 // List implements store.Lister.
 func (s *Store) List(ctx context.Context, prefix string, r store.Range) iter.Seq2[[]store.Object, error] {
@@ -41,7 +45,7 @@ func (s *Store) listFlat(ctx context.Context, prefix string, r store.Range, yiel
 	}
 	last := q.after
 	fruitless := map[pageQuery]bool{}
-	for {
+	for pages := 1; ; pages++ {
 		p, err := s.page(ctx, q)
 		if err != nil {
 			return err
@@ -78,6 +82,9 @@ func (s *Store) listFlat(ctx context.Context, prefix string, r store.Range, yiel
 		q.token, q.after = p.token, last
 		if p.marker != "" && s.listsV1.Load() {
 			q.after = p.marker
+		}
+		if s.dialect.listsAhead && pages < shortListing && len(p.objects) > 0 {
+			q.token, q.after = "", last
 		}
 		if fruitless[q] || len(fruitless) > maxEmptyPages {
 			return s.disorder("goes round in circles after %q", last)

@@ -103,6 +103,7 @@ func (s *Store) Traits() store.Traits {
 	t := store.Traits{
 		Place:         s.endpoint.place(s.loc.Bucket),
 		Seeks:         true,
+		ListsAhead:    d.listsAhead,
 		HashETags:     true,
 		Skew:          s.client.Skew(),
 		Exclusive:     d.conditions,
