@@ -101,6 +101,11 @@ var transport = &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 6
 
 // Try is Do for a request that may break off.
 func (e Endpoint) Try(method, target string, header http.Header, body []byte) (Reply, error) {
+	return e.TryAt(time.Now(), method, target, header, body)
+}
+
+// TryAt is Try for a server whose clock shows now.
+func (e Endpoint) TryAt(now time.Time, method, target string, header http.Header, body []byte) (Reply, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, e.URL+target, bytes.NewReader(body))
@@ -112,7 +117,7 @@ func (e Endpoint) Try(method, target string, header http.Header, body []byte) (R
 	maps.Copy(req.Header, header)
 	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
 	keys := aws.Credentials{AccessKeyID: e.AccessKey, SecretAccessKey: e.SecretKey}
-	if err := signer.SignHTTP(ctx, keys, req, req.Header.Get("X-Amz-Content-Sha256"), "s3", region, time.Now()); err != nil {
+	if err := signer.SignHTTP(ctx, keys, req, req.Header.Get("X-Amz-Content-Sha256"), "s3", region, now); err != nil {
 		return Reply{}, err
 	}
 	resp, err := transport.RoundTrip(req)
