@@ -2,15 +2,12 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -54,20 +51,9 @@ func chaosKey(i int) string { return fmt.Sprintf("d%d/%04d a+b%%20中.bin", i%7,
 // chaosBody gives every version one size, so that sizes cannot tell them apart.
 func chaosBody(random *rand.Rand) []byte { return fmt.Appendf(nil, "%032x", random.Uint64()) }
 
-// chaosRuns runs the test once, or as often as OBJPIPE_TEST_RUNS says.
-func chaosRuns(t *testing.T, run func(t *testing.T, number int)) {
-	runs, err := strconv.Atoi(cmp.Or(os.Getenv("OBJPIPE_TEST_RUNS"), "1"))
-	if err != nil {
-		t.Fatalf("OBJPIPE_TEST_RUNS: %v", err)
-	}
-	t.Parallel()
-	for number := range runs {
-		t.Run(strconv.Itoa(number), func(t *testing.T) { run(t, number) })
-	}
-}
-
 func TestKillsWithMinIO(t *testing.T) {
-	chaosRuns(t, func(t *testing.T, number int) {
+	t.Parallel()
+	testenv.Seeds(t, "0", func(t *testing.T, seed uint64) {
 		addr, queue := testenv.FreeAddr(t), t.TempDir()
 		minio := testenv.MinIO(t, "MINIO_NOTIFY_WEBHOOK_ENABLE_LAB=on", "MINIO_NOTIFY_WEBHOOK_ENDPOINT_LAB=http://"+addr+"/events",
 			"MINIO_NOTIFY_WEBHOOK_AUTH_TOKEN_LAB="+token, "MINIO_NOTIFY_WEBHOOK_QUEUE_DIR_LAB="+queue)
@@ -88,7 +74,7 @@ func TestKillsWithMinIO(t *testing.T) {
 				return reply.Body
 			}
 		}
-		chaos(t, number, &world{
+		chaos(t, seed, &world{
 			env: minio.Env("m"), addr: addr, src: "s3://m@src", dst: "s3://m@dst",
 			subscribe: func() { minio.Notify("src", "arn:minio:sqs::LAB:webhook") },
 			put:       func(key string, body []byte) { write(http.MethodPut, key, body) },
@@ -103,13 +89,14 @@ func TestKillsWithMinIO(t *testing.T) {
 }
 
 func TestKillsWithKodoIntoCubeFS(t *testing.T) {
-	chaosRuns(t, func(t *testing.T, number int) {
+	t.Parallel()
+	testenv.Seeds(t, "0", func(t *testing.T, seed uint64) {
 		addr, src, dst := testenv.FreeAddr(t), testenv.Kodo(t, "src"), testenv.CubeFS(t, "dst")
 		src.SetModes(kodo.Modes{Delivery: kodo.Delivery{Shuffled: true, Doubled: true}})
 		// Slow writes give events time to overtake them.
 		dst.SetWeather(weather.Conditions{Latency: 5 * time.Millisecond})
 		env := slices.Concat(src.Env("old"), dst.Env("new"))
-		chaos(t, number+1, &world{
+		chaos(t, seed+1, &world{
 			env: env, addr: addr, src: "kodo://old@src", dst: "s3://new@dst",
 			subscribe: func() {
 				testenv.Sh(t, slices.Concat(env, tokenEnv), "evtail subscribe kodo://old@src --url http://"+addr).Want(t, 0)
@@ -136,29 +123,11 @@ func TestKillsWithKodoIntoCubeFS(t *testing.T) {
 	})
 }
 
-// A unit is a pipeline that is started again whenever it has ended.
-type unit struct {
-	script string
-	tools  []string
-	*testenv.Process
-}
-
-// revive starts the unit unless it is running.
-func (u *unit) revive(t *testing.T, env []string) {
-	if u.Process != nil && !u.Exited() {
-		return
-	}
-	if u.Process != nil && u.Wait().Code == 2 {
-		t.Fatalf("%s: %s", u.script, u.Wait())
-	}
-	u.Process = testenv.Start(t, env, u.script)
-}
-
 // chaos writes, follows, copies and kills, and then compares the two
 // sides. An even seed has one evtail listen and print, and an odd one has two.
-func chaos(t *testing.T, seed int, w *world) {
+func chaos(t *testing.T, seed uint64, w *world) {
 	testenv.Bin(t)
-	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	random := rand.New(rand.NewPCG(seed, 0))
 	env := slices.Concat(w.env, tokenEnv, []string{"OBJPIPE_SRC=" + w.src, "OBJPIPE_DST=" + w.dst, "ADDR=" + w.addr})
 	for i := range hotKeys * coldStride {
 		if i%(2*coldStride) != 0 { // half of the hot keys are yet to be created
@@ -168,12 +137,12 @@ func chaos(t *testing.T, seed int, w *world) {
 	w.subscribe()
 
 	const apply = ` | cpobj --delete | errsink m.db`
-	bulk := &unit{script: `lsobj --state m.db` + apply, tools: []string{"lsobj", "cpobj", "errsink"}}
-	follower := &unit{script: `evtail --state m.db --listen $ADDR` + apply, tools: []string{"evtail", "cpobj", "errsink"}}
-	following := []*unit{follower}
+	bulk := &testenv.Unit{Script: `lsobj --state m.db` + apply, Tools: []string{"lsobj", "cpobj", "errsink"}}
+	follower := &testenv.Unit{Script: `evtail --state m.db --listen $ADDR` + apply, Tools: []string{"evtail", "cpobj", "errsink"}}
+	following := []*testenv.Unit{follower}
 	if seed%2 == 1 {
-		follower.script = `evtail --state m.db` + apply
-		following = append(following, &unit{script: `evtail --state m.db --listen $ADDR $OBJPIPE_SRC s3://other`, tools: []string{"evtail"}})
+		follower.Script = `evtail --state m.db` + apply
+		following = append(following, &testenv.Unit{Script: `evtail --state m.db --listen $ADDR $OBJPIPE_SRC s3://other`, Tools: []string{"evtail"}})
 	}
 	units := append(slices.Clone(following), bulk)
 
@@ -182,27 +151,26 @@ func chaos(t *testing.T, seed int, w *world) {
 	defer writing.Wait()
 	defer heat.steps.Store(hotKeys * stepsPerKey) // stops the writers if the test fails
 	for writer := range writers {
-		writing.Go(func() { churn(w, rand.New(rand.NewPCG(uint64(seed), uint64(writer+1))), heat) })
+		writing.Go(func() { churn(w, rand.New(rand.NewPCG(seed, uint64(writer+1))), heat) })
 	}
 	lastPass := hotKeys - random.IntN(hotKeys/2)
 	tend := func() {
 		for _, u := range following {
-			u.revive(t, env)
+			u.Revive(t, env)
 		}
 		if heat.hot() <= lastPass && bulk.Process != nil {
-			bulk.script = `lsobj --state m.db --pass finish` + apply
+			bulk.Script = `lsobj --state m.db --pass finish` + apply
 			heat.bulkDone.Store(bulk.Exited() && bulk.Wait().Code == 0)
 		}
 		if !heat.bulkDone.Load() {
-			bulk.revive(t, env)
+			bulk.Revive(t, env)
 		}
 	}
 	kills := 0
 	testenv.WaitFor(t, "the writers and the bulk pass", func() bool {
 		tend()
 		// On a slow machine the pass would never finish if it were never spared.
-		if u := units[random.IntN(len(units))]; random.IntN(3) == 0 && (u != bulk || heat.hot() > hotKeys/2) &&
-			u.SignalTool(u.tools[random.IntN(len(u.tools))], syscall.SIGKILL) {
+		if u := units[random.IntN(len(units))]; random.IntN(3) == 0 && (u != bulk || heat.hot() > hotKeys/2) && u.Strike(random, syscall.SIGKILL) {
 			kills++
 		}
 		return heat.hot() <= 0

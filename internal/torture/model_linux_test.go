@@ -157,7 +157,9 @@ func (m *model) committed(c s3lab.Change) {
 		m.breach(4, c.Key, "revived after the application deleted it")
 	case r.theirs != nil:
 		m.breach(5, c.Key, "somebody else's object was replaced by %v", got)
-	case got == absent, slices.Contains(r.history, got), r.damaging > 0:
+	// S3 gives tags in a request of their own, so for a moment a copy can have a
+	// neighbouring version's. wantEqual allows no such thing.
+	case got == absent, r.damaging > 0, slices.ContainsFunc(r.history, func(s state) bool { s.tag = got.tag; return s == got }):
 	case slices.ContainsFunc(r.history, func(s state) bool { return s.sum == got.sum }):
 		m.breach(1, c.Key, "written with attributes that these bytes never had: %v", got)
 	default:
