@@ -94,7 +94,7 @@ type task struct {
 	acted  bool
 	basis  *store.Info
 	readAt time.Time
-	// created means that the key was absent before this task wrote it.
+	// created means that the key would be absent had this task not written it.
 	created bool
 	// refusedETag is the destination's ETag on which a conditional write failed.
 	refusedETag string

@@ -61,7 +61,7 @@ func (c *Comparer) Batch(ctx context.Context, crew *Crew, b *Batch) error {
 // the look before found.
 func (c *Comparer) batch(ctx context.Context, crew *Crew, b *Batch, extras bool, earlier map[string]*task, n int) error {
 	began := time.Now()
-	s := survey{Pair: c.Pair, batch: b, settle: func(key string) bool { return !c.opts.Headers && !c.sampled(key) }}
+	s := survey{Pair: c.Pair, batch: b, settle: func(src, _ *store.Object) bool { return !c.opts.Headers && !c.sampled(src.Key) }}
 	s.sweep = func(keys []stream.Line) error {
 		return b.nested(crew, keys, func(inner *Batch) error { return c.batch(ctx, crew, inner, true, nil, 1) })
 	}

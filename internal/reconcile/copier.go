@@ -108,11 +108,18 @@ func (c *Copier) step(ctx context.Context, t *task, o roundOptions) error {
 		return nil
 	}
 	t.basis = v.src
-	if hidden, err := c.hidden(ctx, t.Key, v.src); err != nil {
-		return err
-	} else if hidden {
-		v.src = nil
-		what = v.decide(c.opts.Overwrite, "")
+	buried := false
+	if v.src != nil {
+		if buried, err = c.buried(ctx, t.Key); err != nil {
+			return err
+		}
+		if buried || v.src.Disabled && c.Disabled != CopyDisabled {
+			v.src = nil
+			what = v.decide(c.opts.Overwrite, "")
+		}
+	}
+	if c.Tombstones != nil && !c.opts.Overwrite && !t.created && t.Result != stream.Copied {
+		what = v.afterCutOver(what, buried, t.found())
 	}
 	if c.opts.FillOnly && v.dst != nil && (!t.created || what != write && what != remove) {
 		what = skip
@@ -173,17 +180,6 @@ func (c *Copier) absenceHolds() bool {
 	return c.exclusive.enforced.Load() || c.dst.Traits().Exclusive == store.Yes
 }
 
-// hidden reports whether a key that the source has must be taken for gone.
-func (c *Copier) hidden(ctx context.Context, key string, src *store.Info) (bool, error) {
-	switch {
-	case src == nil:
-		return false, nil
-	case src.Disabled && c.Disabled != CopyDisabled:
-		return true, nil
-	}
-	return c.buried(ctx, key)
-}
-
 // withheld is the failure for an object that was left out because it is disabled.
 func (c *Copier) withheld(src *store.Info) error {
 	if src == nil || !src.Disabled || c.Disabled == SkipDisabled || c.Disabled == CopyDisabled {
@@ -224,6 +220,7 @@ func (c *Copier) write(ctx context.Context, t *task, v view, o roundOptions) err
 	}
 	t.acted, t.basis, t.readAt = true, tr.obj, tr.readAt
 	if buried, err := c.buried(ctx, t.Key); err != nil || buried {
+		t.created = t.created || buried
 		return cmp.Or(err, store.Errorf(store.Changed, "the key was deleted at the destination during the copy"))
 	}
 	return nil

@@ -21,7 +21,8 @@ func (c *Copier) Batch(ctx context.Context, crew *Crew, b *Batch) error {
 }
 
 func (c *Copier) batch(ctx context.Context, crew *Crew, b *Batch, extras bool) error {
-	s := survey{Pair: c.Pair, batch: b, settle: func(string) bool { return true }}
+	ahead := c.dst.Traits().Skew - c.src.Traits().Skew
+	s := survey{Pair: c.Pair, batch: b, settle: func(src, dst *store.Object) bool { return readSinceChange(src, dst, ahead) }}
 	if c.opts.Delete {
 		s.sweep = func(keys []stream.Line) error {
 			return b.nested(crew, keys, func(inner *Batch) error { return c.batch(ctx, crew, inner, true) })

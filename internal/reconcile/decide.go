@@ -70,6 +70,18 @@ func (v view) decide(overwrite bool, found stream.Diff) verdict {
 	return conflict
 }
 
+// afterCutOver corrects a verdict on an object that the application may have
+// touched: its server-side copies and its tagging keep our provenance.
+func (v view) afterCutOver(what verdict, buried bool, found stream.Diff) verdict {
+	switch {
+	case buried && v.dst != nil:
+		return leave
+	case what == write && v.origin != nil && v.origin.describes(v.src.Object) && v.attrsDiffer() && found != stream.Content:
+		return altered
+	}
+	return what
+}
+
 // changedSinceWritten reports whether dst is ours but no longer what we wrote.
 func (v view) changedSinceWritten() bool {
 	if v.origin == nil {
@@ -164,4 +176,18 @@ func listedEqual(src, dst *store.Object, srcTraits, dstTraits *store.Traits) boo
 	sameHash := dst.ETag != "" && dstTraits.HashETags && (src.MD5 == dst.ETag || srcTraits.HashETags && src.ETag == dst.ETag)
 	return sameHash && src.Size == dst.Size && !src.Disabled &&
 		wellAfter(dst.ModTime.Add(-dstTraits.Skew), src.ModTime.Add(-srcTraits.Skew))
+}
+
+// Retries can keep a write this long behind its read, and a large one longer.
+const (
+	longestDelay = 15 * time.Minute
+	slowestCopy  = 100 << 10 // bytes a second
+)
+
+// readSinceChange reports whether dst was written so long after the source last
+// changed that it must also have been read since. If not, it may have the headers
+// of an earlier version, left by a copy that never got to look again. ahead is
+// how far the destination's clock runs ahead of the source's.
+func readSinceChange(src, dst *store.Object, ahead time.Duration) bool {
+	return dst.ModTime.Sub(src.ModTime)-ahead >= longestDelay+time.Duration(src.Size/slowestCopy)*time.Second
 }

@@ -72,7 +72,7 @@ type survey struct {
 	*Pair
 	batch *Batch
 	// settle says whether a key that the listings show equal needs no more work.
-	settle func(key string) bool
+	settle func(src, dst *store.Object) bool
 	// sweep, if set, takes the destination's keys that the batch's range lacks.
 	sweep func(keys []stream.Line) error
 }
@@ -104,7 +104,7 @@ func (s survey) run(ctx context.Context) (tasks []*task, settled []int, err erro
 		switch {
 		case dst == nil:
 			addTask(i).dstAbsent = true
-		case line.Listed && line.Report == nil && listedEqual(&line.Object, dst, &srcTraits, &dstTraits) && s.settle(line.Key):
+		case line.Listed && line.Report == nil && listedEqual(&line.Object, dst, &srcTraits, &dstTraits) && s.settle(&line.Object, dst):
 			settled = append(settled, i)
 		default:
 			addTask(i).dst = &store.Info{Object: *dst}
