@@ -10,7 +10,7 @@ import (
 )
 
 // memoryLimit is what docs/tools/cpobj.md allows a tool with the smallest --buffer.
-const memoryLimit = (10 + 100) * mib
+const memoryLimit = 10*mib + 100e6
 
 // differences returns what the destination holds under each key that it has
 // wrong, including keys that nobody ever wrote.

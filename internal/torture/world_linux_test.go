@@ -20,6 +20,8 @@ import (
 const (
 	hotKeys = 60
 	mib     = 1 << 20
+	// One seed in so many has more bytes than the tools may hold.
+	heavyEvery = 16
 )
 
 var (
@@ -87,7 +89,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w.env = slices.Concat(w.src.env, w.renewableCredentials(), []string{
 		"OBJPIPE_SRC=" + w.src.location, "OBJPIPE_DST=s3://new@dst", "LEDGER=" + w.disk.dir + "/m.db",
 	})
-	w.populate(seed%16 == 0)
+	w.populate(seed%heavyEvery == 0)
 	w.dst.OnChange(w.committed)
 	w.dst.SetHook(w.meddle)
 	w.note("%s %+v to %s %+v, %d keys, obstacles %q", from, here, to, there, len(w.keys()), w.obstacles)
