@@ -17,7 +17,7 @@ import (
 )
 
 // Version is set by the linker in a release build.
-var Version = "devel"
+var Version string
 
 // The exit statuses of every tool.
 const (
@@ -69,7 +69,12 @@ func Main(app *cli.App) {
 	}()
 
 	prepare(app)
-	err := app.RunContext(ctx, append(os.Args[:1:1], flagsFirst(app.Flags, app.Commands, os.Args[1:])...))
+	var err error
+	if len(os.Args) == 3 && os.Args[1] == generateFlag {
+		err = generate(app, os.Args[2])
+	} else {
+		err = app.RunContext(ctx, append(os.Args[:1:1], flagsFirst(app.Flags, app.Commands, os.Args[1:])...))
+	}
 	if err != nil && !errors.Is(err, ErrFailures) {
 		Logf("%v", err)
 	}
@@ -82,7 +87,7 @@ func prepare(app *cli.App) {
 	onUsageError := func(c *cli.Context, err error, _ bool) error {
 		return Usagef("%v; see %s --help", err, c.Command.HelpName)
 	}
-	app.Version = Version
+	app.Version = version()
 	app.HideHelpCommand = true
 	app.DisableSliceFlagSeparator = true // globs and keys hold commas
 	app.OnUsageError = onUsageError
