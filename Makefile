@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -X objpipe/internal/cli.Version=$(VERSION)
 
-.PHONY: build test lint
+.PHONY: build test lint demo dist
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -14,3 +14,9 @@ lint:
 	go vet ./...
 	golangci-lint run
 	git grep -lE '^#!.*\b(ba)?sh\b' | xargs shellcheck -x
+
+demo:
+	@scripts/demo
+
+dist:
+	scripts/dist
