@@ -221,3 +221,42 @@ func TestPairsFile(t *testing.T) {
 	m.sh(`"$MIGRATE" --stop m.db && "$MIGRATE" --no-follow pairs m.db`).Want(t, 0)
 	wantText(t, m.sh(`echo a elsewhere >pairs; "$MIGRATE" --no-follow pairs m.db`).Want(t, 3).Stdout, "ERROR", "0 of 1 ready")
 }
+
+func TestInterruptedVerification(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		between string
+		resumed bool
+	}{
+		"the listener stayed up": {":", true},
+		"events may be lost":     {`"$MIGRATE" --stop m.db`, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := newMigration(t, "one")
+			const deep = follow + " --cmp --content"
+			m.sh(deep).Want(t, 0)
+			m.old.Put("one", "fresh", []byte("x"))
+			m.awaitCopy("one", "fresh")
+			began := func() string {
+				return m.sh(`errsink status --json m.db | jq -r '.jobs[] | select(.kind == "verify") | .pass_began'`).Stdout
+			}
+			gate := m.new.Hold(func(c *s3lab.Call) bool { return c.Key == "k0" })
+			defer gate.Release()
+			run := testenv.Start(t, m.env, deep)
+			run.WaitHeld(gate)
+			var first string
+			run.WaitFor("the verification's start", func() bool { first = began(); return first != "" })
+			run.Kill()
+			testenv.WaitFor(t, "only following to be left", func() bool { return len(m.processes()) == 3 })
+
+			m.sh(c.between+"; "+deep).Want(t, 0)
+			if resumed := began() == first; resumed != c.resumed {
+				t.Errorf("resumed: %v", resumed)
+			}
+			if got := m.processes(); len(got) != 3 {
+				t.Errorf("want one listener and one follower: %q", got)
+			}
+		})
+	}
+}
