@@ -95,7 +95,7 @@ func TestOneWrongSecretAmong47(t *testing.T) {
 		}
 	}
 	failed := m.sh(`errsink status --json m.db | jq -r '.jobs[] | select(.state == "error") | .src + " " + .error_class'`).Stdout
-	if failed != "kodo://odd@b13 auth\n" {
+	if failed != "kodo://odd@b13 credentials\n" {
 		t.Errorf("job-level errors: %q", failed)
 	}
 	m.sh(`! grep -r hunter2 .`).Want(t, 0)
