@@ -30,11 +30,7 @@ func TestMigration(t *testing.T) {
 	testenv.Seeds(t, "1-3", func(t *testing.T, seed uint64) {
 		t.Parallel()
 		w := newWorld(t, seed)
-		defer func() {
-			if t.Logf("%s\npeak MiB: %v", w.diary[0], w.peaks); t.Failed() {
-				t.Log(strings.Join(w.diary, "\n"))
-			}
-		}()
+		defer func() { t.Logf("%s\npeak MiB: %v", strings.Join(w.diary, "\n"), w.peaks) }()
 		w.followAndCopy()
 		w.drain()
 		w.verify()
