@@ -51,8 +51,8 @@ var safeguards = []safeguard{
 		without: "if s, ok := c.src.(store.Destination); ok { _ = s.Delete(ctx, dst) }; if err := c.dst.Delete(ctx, dst);",
 	},
 	{
-		name: "failures-leave-a-range-open", file: "reconcile/batch.go", promises: "1",
-		text: "tally.Failed++\n\t\treturn", without: "return",
+		name: "conflicts-fail", file: "reconcile/copier.go", promises: "1",
+		text: "case conflict:\n\t\treturn errConflict", without: "case conflict:",
 	},
 	{
 		name: "buffer-budget", file: "reconcile/buffers.go", promises: "7", firstSeed: heavyEvery,

@@ -21,7 +21,8 @@ const (
 	hotKeys = 60
 	mib     = 1 << 20
 	// One seed in so many has more bytes than the tools may hold.
-	heavyEvery = 16
+	heavyEvery  = 16
+	heavyFolder = "heavy/"
 )
 
 var (
@@ -186,8 +187,8 @@ func (w *world) populate(heavy bool) {
 	}
 	if heavy {
 		v := w.newVersion(w.noise(4 * mib))
-		for i := range 32 {
-			w.set(fmt.Sprintf("heavy/%d", i), v, old)
+		for i := range 48 {
+			w.set(fmt.Sprint(heavyFolder, i), v, old)
 		}
 	}
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"objpipe/internal/fake/s3lab"
@@ -88,6 +89,9 @@ func (w *world) meddle(c *s3lab.Call) bool {
 		return false
 	}
 	w.ambush(c)
+	if strings.HasPrefix(c.Key, heavyFolder) { // a slow destination lets bytes pile up
+		time.Sleep(ambushFor)
+	}
 	if w.cubefs && c.Fault == weather.Flip {
 		w.with(c.Key, func(r *record) { r.damaging++ })
 		defer w.with(c.Key, func(r *record) { r.damaging-- })
