@@ -74,6 +74,12 @@ func TestListingsAllowForAClockThatRunsAhead(t *testing.T) {
 	if listedEqual(&src, &dst, &exact, &ahead) {
 		t.Error("a copy made a minute before the source changed was skipped")
 	}
+	if !readSinceChange(&src, &dst, 0) || readSinceChange(&src, &dst, 58*time.Minute) {
+		t.Error("a copy made an hour after the change must have been read since, and one made a minute after need not")
+	}
+	if src.Size = 1 << 30; readSinceChange(&src, &dst, 0) {
+		t.Error("a copy of 1 GiB can take over an hour")
+	}
 }
 
 // The sample must stay readable for as long as users have such objects.
