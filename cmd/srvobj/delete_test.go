@@ -127,7 +127,7 @@ func TestADeleteBeatsAFillInFlight(t *testing.T) {
 			gate := hold(t, r.src, s3lab.OpGet)
 			if stage == "storing" {
 				gate.Release()
-				gate = hold(t, r.dst, s3lab.OpPut)
+				gate = r.dst.Hold(completesFill)
 			}
 			reader := r.later("GET", "/dst/k", "")
 			r.waitHeld(gate.Held)

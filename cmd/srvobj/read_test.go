@@ -75,8 +75,8 @@ func TestAThousandMissesShareOneRead(t *testing.T) {
 			t.Fatalf("got %d %s", got.Status, got.Body)
 		}
 	}
-	if reads, writes := r.src.Counts()[s3lab.OpGet], r.dst.Counts()[s3lab.OpPut]; reads != 1 || writes != 1 {
-		t.Errorf("%d reads of the source and %d writes", reads, writes)
+	if reads, writes := r.src.Counts()[s3lab.OpGet], r.dst.Counts()[s3lab.OpMultipart]; reads != 1 || writes != 3 {
+		t.Errorf("%d reads of the source, and %d requests where one upload takes 3", reads, writes)
 	}
 }
 

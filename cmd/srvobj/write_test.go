@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"objpipe/internal/fake/s3lab"
-	"objpipe/internal/store"
 	"objpipe/internal/testenv"
 )
 
@@ -71,7 +70,10 @@ func (r *rig) serveForm(c *s3lab.Call) bool {
 	return true
 }
 
-func isFill(c *s3lab.Call) bool { return c.R.Header.Get("X-Amz-Meta-"+store.ProvenanceName) != "" }
+// completesFill picks the request that makes a fill visible on CubeFS.
+func completesFill(c *s3lab.Call) bool {
+	return c.R.Method == "POST" && c.Query.Has("uploadId") && c.R.UserAgent() == "objpipe"
+}
 
 func TestAFillThatHasReadTheSourceYieldsToAWrite(t *testing.T) {
 	for name, prepare := range writes {
@@ -92,7 +94,7 @@ func TestAFillThatHasReadTheSourceYieldsToAWrite(t *testing.T) {
 	}
 }
 
-// The fill has seen the key absent and its PUT is on the way. A write that went
+// The fill has seen the key absent and its last request is on the way. A write that went
 // ahead now would be buried.
 func TestAWriteWaitsForAFillThatIsStoring(t *testing.T) {
 	for name, prepare := range writes {
@@ -101,7 +103,7 @@ func TestAWriteWaitsForAFillThatIsStoring(t *testing.T) {
 			method, target, body, header := prepare(r)
 			held, release := make(chan struct{}), make(chan struct{})
 			r.dst.SetHook(func(c *s3lab.Call) bool {
-				if isFill(c) {
+				if completesFill(c) {
 					close(held)
 					<-release
 				}

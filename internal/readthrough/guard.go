@@ -19,7 +19,26 @@ type guarded struct {
 }
 
 func (g guarded) Put(ctx context.Context, w store.Write, body []byte, sum store.Digest) error {
+	if g.Traits().KeepsBadBytes && len(body) > 0 {
+		return g.putAsPart(ctx, w, body, sum)
+	}
 	return g.write(ctx, w, func() error { return g.Destination.Put(ctx, w, body, sum) })
+}
+
+// putAsPart keeps the bytes out of sight until they have passed their checksum.
+// Callers would be served a damaged upload as a hit, for good if the proxy died.
+func (g guarded) putAsPart(ctx context.Context, w store.Write, body []byte, sum store.Digest) error {
+	upload, err := g.Begin(ctx, w)
+	if err != nil {
+		return err
+	}
+	if err = upload.Put(ctx, 1, 0, body, sum); err == nil {
+		err = upload.Complete(ctx)
+	}
+	if err != nil {
+		_ = upload.Abort(ctx) // the failure that led here is the one to report
+	}
+	return err
 }
 
 func (g guarded) Begin(ctx context.Context, w store.Write) (store.Upload, error) {

@@ -53,6 +53,8 @@ func (w *world) cutOver() {
 		Tools:  []string{"srvobj", "srvobj", "errsink"},
 	}
 
+	w.serving.Store(true)
+	defer w.serving.Store(false)
 	var calling sync.WaitGroup
 	defer calling.Wait()
 	defer app.stopped.Store(true)

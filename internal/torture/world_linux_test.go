@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -53,6 +54,7 @@ type world struct {
 	outbox   []string
 	ambushes map[string]*version
 
+	serving     atomic.Bool
 	disk        *disk
 	credentials []s3lab.Credential
 	listener    string

@@ -92,7 +92,8 @@ func (w *world) meddle(c *s3lab.Call) bool {
 	if strings.HasPrefix(c.Key, heavyFolder) { // a slow destination lets bytes pile up
 		time.Sleep(ambushFor)
 	}
-	if w.cubefs && c.Fault == weather.Flip {
+	// CubeFS keeps a damaged upload until it is sent again. That may pass only while nobody reads.
+	if w.cubefs && c.Fault == weather.Flip && !w.serving.Load() {
 		w.with(c.Key, func(r *record) { r.damaging++ })
 		defer w.with(c.Key, func(r *record) { r.damaging-- })
 	}
