@@ -124,7 +124,7 @@ func TestADeleteBeatsAFillInFlight(t *testing.T) {
 	for _, stage := range []string{"reading", "storing"} {
 		t.Run(stage, func(t *testing.T) {
 			r := newRig(t, "", "k")
-			gate := hold(t, r.src, s3lab.OpGet)
+			gate := holdRead(t, r.src)
 			if stage == "storing" {
 				gate.Release()
 				gate = r.dst.Hold(completesFill)

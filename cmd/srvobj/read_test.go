@@ -61,7 +61,7 @@ func TestAwkwardKeysAndGzipArriveUnchanged(t *testing.T) {
 
 func TestAThousandMissesShareOneRead(t *testing.T) {
 	r := newRig(t, "", "k")
-	gate := hold(t, r.src, s3lab.OpGet)
+	gate := holdRead(t, r.src)
 	r.dst.Counts()
 	var replies []<-chan testenv.Reply
 	for range 1000 {
@@ -82,7 +82,7 @@ func TestAThousandMissesShareOneRead(t *testing.T) {
 
 func TestAFillOutlivesItsCallers(t *testing.T) {
 	r := newRig(t, "--fill-wait 300ms", "k")
-	gate := hold(t, r.src, s3lab.OpGet)
+	gate := holdRead(t, r.src)
 	ctx, leave := context.WithCancel(t.Context())
 	req, _ := http.NewRequestWithContext(ctx, http.MethodGet, r.URL+"/dst/k", nil)
 	var caller sync.WaitGroup
@@ -127,7 +127,7 @@ func TestFillsAreLimited(t *testing.T) {
 	t.Run("in number", func(t *testing.T) {
 		r := newRig(t, "-j 1 --fill-wait 300ms", "slow", "next")
 		r.dst.Put("dst", "hit", []byte("new"), nil)
-		gate := hold(t, r.src, s3lab.OpGet)
+		gate := holdRead(t, r.src)
 		r.later("GET", "/dst/slow", "")
 		r.waitHeld(gate.Held)
 		r.src.Counts()

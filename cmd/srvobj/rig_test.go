@@ -128,9 +128,9 @@ func (p *proxy) stop() testenv.Result {
 	return p.Wait().Want(p.t, 0)
 }
 
-// hold stops the first request of a kind, until the gate is released or the test ends.
-func hold(t *testing.T, fake *testenv.Fake, op string) *s3lab.Gate {
-	gate := fake.Hold(func(c *s3lab.Call) bool { return c.Op == op })
+// holdRead stops the first GET, until the gate is released or the test ends.
+func holdRead(t *testing.T, fake *testenv.Fake) *s3lab.Gate {
+	gate := fake.Hold(func(c *s3lab.Call) bool { return c.Op == s3lab.OpGet })
 	t.Cleanup(gate.Release)
 	return gate
 }

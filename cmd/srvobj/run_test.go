@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"objpipe/internal/fake/s3lab"
 	"objpipe/internal/fake/weather"
 	"objpipe/internal/testenv"
 )
@@ -81,7 +80,7 @@ func TestReadinessHealthMetricsAndShutdown(t *testing.T) {
 		return (&proxy{Endpoint: testenv.Endpoint{URL: "http://" + addr}, t: t}).anonymous("GET", "", path)
 	}
 
-	gate := hold(t, src, s3lab.OpGet)
+	gate := holdRead(t, src)
 	reader := p.later("GET", "/dst/k", "")
 	p.waitHeld(gate.Held)
 	if status, _ := get(health, "/healthz"); status != 200 {

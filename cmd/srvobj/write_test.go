@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"mime/multipart"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -72,7 +73,7 @@ func (r *rig) serveForm(c *s3lab.Call) bool {
 
 // completesFill picks the request that makes a fill visible on CubeFS.
 func completesFill(c *s3lab.Call) bool {
-	return c.R.Method == "POST" && c.Query.Has("uploadId") && c.R.UserAgent() == "objpipe"
+	return c.R.Method == http.MethodPost && c.Query.Has("uploadId") && c.R.UserAgent() == "objpipe"
 }
 
 func TestAFillThatHasReadTheSourceYieldsToAWrite(t *testing.T) {
@@ -81,7 +82,7 @@ func TestAFillThatHasReadTheSourceYieldsToAWrite(t *testing.T) {
 			r := newRig(t, "", "d/k")
 			r.dst.SetHook(r.serveForm)
 			method, target, body, header := prepare(r)
-			gate := hold(t, r.src, s3lab.OpGet)
+			gate := holdRead(t, r.src)
 			reader := r.later("GET", "/dst/d/k", "")
 			r.waitHeld(gate.Held)
 			r.want(200, method, target, body, header...)

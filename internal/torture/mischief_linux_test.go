@@ -17,6 +17,8 @@ import (
 	"objpipe/internal/testenv"
 )
 
+const longestStorm = 2 * time.Second
+
 // mischief now and then does one bad thing, to the stores or to one of the units.
 func (w *world) mischief(units ...*testenv.Unit) {
 	if w.oneIn(3) {
@@ -51,6 +53,8 @@ func (w *world) storm(side *weather.Station) {
 	}
 	w.note("a storm: %+v", c)
 	side.SetWeather(c)
+	// A step that waits for a throttled tool would otherwise never get to calm it.
+	time.AfterFunc(longestStorm, func() { side.SetWeather(w.climate[side]) })
 }
 
 // calm ends storms and frees the disk.
