@@ -2,12 +2,12 @@ package reconcile
 
 import (
 	"context"
-	"crypto/md5"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"objpipe/internal/md5lanes"
 	"objpipe/internal/store"
 )
 
@@ -82,7 +82,12 @@ func (t *transfer) sendParts(ctx context.Context, upload store.Upload, proof sto
 	sums := make([]store.Digest, len(sizes))
 	sameParts := proof.Fold != nil && slices.Equal(sizes, proof.Parts)
 	var whole *orderedHash
-	if h := proofHash(proof); h != nil && !sameParts {
+	if proof.MD5 {
+		h, release := md5lanes.New()
+		defer release()
+		defer md5lanes.Expect(1)()
+		whole = newOrderedHash(wholeMD5{h}, len(sizes))
+	} else if h := proofHash(proof); h != nil && !sameParts {
 		whole = newOrderedHash(h, len(sizes))
 	}
 	err := t.opts.Buffers.eachPiece(ctx, sizes, func(ctx context.Context, p piece) error {
@@ -94,7 +99,7 @@ func (t *transfer) sendParts(ctx context.Context, upload store.Upload, proof sto
 			both.Go(func() error { return whole.add(ctx, p) })
 		}
 		both.Go(func() error {
-			sums[p.index] = md5.Sum(p.bytes)
+			sums[p.index] = md5lanes.Sum(p.bytes)
 			if err := upload.Put(ctx, p.index+1, p.off, p.bytes, sums[p.index]); err != nil {
 				return at("destination", err)
 			}

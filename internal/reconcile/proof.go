@@ -5,14 +5,19 @@ import (
 	"crypto/md5"
 	"hash"
 
+	"objpipe/internal/md5lanes"
 	"objpipe/internal/store"
 )
 
-// proofHash starts the checksum that a proof names, or returns nil if it has none.
+// wholeMD5 spells an MD5 as a proof does.
+type wholeMD5 struct{ hash.Hash }
+
+func (h wholeMD5) Checksum() string { return store.Digest(h.Sum(nil)).Hex() }
+
+// proofHash starts the checksum that a proof names. It returns nil if there is
+// none, and for a plain MD5, which callers can have more cheaply.
 func proofHash(p store.Proof) store.Hash {
 	switch {
-	case p.MD5:
-		return &partsHash{part: md5.New(), fold: func(sums []store.Digest) string { return sums[0].Hex() }}
 	case p.Fold != nil:
 		return &partsHash{part: md5.New(), sizes: p.Parts, fold: p.Fold}
 	case p.NewHash != nil:
@@ -79,7 +84,7 @@ func (c *Copier) readAgain(ctx context.Context, src *store.Info, off int64, buf 
 		}
 		off += int64(len(piece))
 	}
-	if md5.Sum(buf) != first {
+	if md5lanes.Sum(buf) != first {
 		return store.Errorf(store.Checksum, "source: two reads of the object gave different bytes")
 	}
 	return nil

@@ -2,12 +2,12 @@ package reconcile
 
 import (
 	"context"
-	"crypto/md5"
 	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"objpipe/internal/md5lanes"
 	"objpipe/internal/store"
 )
 
@@ -37,6 +37,7 @@ type transfer struct {
 
 // run reads the object, checks it against the source's checksum, and stores it.
 func (t *transfer) run(ctx context.Context) error {
+	defer md5lanes.Expect(1)()
 	if t.obj.Size <= minPart {
 		return t.single(ctx, nil)
 	}
@@ -115,7 +116,7 @@ func (t *transfer) single(ctx context.Context, known *store.Proof) error {
 				return err
 			}
 		}
-		sum := store.Digest(md5.Sum(body))
+		sum := store.Digest(md5lanes.Sum(body))
 		if err := t.check(ctx, known, body, sum); err != nil {
 			return err
 		}
