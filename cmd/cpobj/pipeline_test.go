@@ -7,6 +7,7 @@ import (
 
 	"objpipe/internal/fake/s3lab"
 	"objpipe/internal/fake/weather"
+	"objpipe/internal/store"
 	"objpipe/internal/testenv"
 )
 
@@ -139,5 +140,17 @@ func TestAFailingListingDeletesNothing(t *testing.T) {
 		})
 		testenv.Sh(t, s.Env("l"), "lsobj --attempts 2 s3://l@src | cpobj --attempts 2 --delete s3://l@dst | errsink "+bucket+".db").Want(t, 3)
 		s.wantEqual()
+	}
+}
+
+func TestAMistypedKeyDoesNotPassInSilence(t *testing.T) {
+	s := newScene(t, 0)
+	s.Put("src", "k", []byte("x"), nil)
+	for _, tool := range []string{"cpobj", "cmpobj"} {
+		wantFailure(t, s.run(1, "echo 'k ' | "+tool+" --keys s3://l@src s3://l@dst"), "k ", store.NotFound)
+		r := s.run(0, "echo kk | "+tool+" --keys -v s3://l@src s3://l@dst")
+		if !strings.Contains(r.Stderr, "on neither side") || !strings.Contains(r.Stdout, `"result":"absent"`) {
+			t.Errorf("%s: %s", tool, r)
+		}
 	}
 }

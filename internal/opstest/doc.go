@@ -1,3 +1,3 @@
 // Package opstest owns the tests of what is not Go: the migrate, demo and dist
-// scripts, and the systemd units.
+// scripts, the systemd units, and the examples in the docs.
 package opstest

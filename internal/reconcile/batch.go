@@ -22,6 +22,8 @@ type Batch struct {
 	Fresh bool
 	// Events means that the keys have just changed, perhaps only in their metadata.
 	Events bool
+	// Typed means that a person may have written the keys.
+	Typed  bool
 	Filter *stream.Filter
 
 	// Verbose asks for a report on every key, not only failures and differences.
@@ -69,6 +71,8 @@ func (o Outcome) Line() stream.Line {
 		}
 	case o.difference != nil:
 		line.Report = o.difference
+	case o.Absent && o.Result == stream.Skipped:
+		line.Report.Result = stream.Absent
 	}
 	return line
 }
@@ -186,6 +190,8 @@ func (b *Batch) count(o *Outcome) {
 // A Meter counts work as it happens, ahead of the tallies. A nil Meter counts nothing.
 type Meter struct {
 	Objects, Bytes, Failed atomic.Int64
+	// Unknown counts typed keys that neither side has.
+	Unknown atomic.Int64
 }
 
 func (m *Meter) addBytes(n int64) {

@@ -80,7 +80,9 @@ func (c *Comparer) batch(ctx context.Context, crew *Crew, b *Batch, extras bool,
 	var group sync.WaitGroup
 	run := func(t *task) {
 		t.extra = extras
-		c.settle(ctx, t, b.Filter, n > 1)
+		if c.settle(ctx, t, b.Filter, n > 1); b.Typed {
+			c.checkTyped(ctx, t, crew.meter)
+		}
 	}
 	if n == 1 {
 		crew.dispatch(tasks, func(*task) *sync.WaitGroup { return &group }, run)
@@ -158,6 +160,7 @@ func (c *Comparer) compare(ctx context.Context, t *task, filter *stream.Filter, 
 	}
 	switch {
 	case v.src == nil && (v.dst == nil || v.dst.Folder):
+		t.Absent = true
 	case v.src == nil:
 		t.difference = v.report(stream.Extra, nil)
 	case v.dst == nil:

@@ -59,7 +59,9 @@ func (c *Copier) batch(ctx context.Context, crew *Crew, b *Batch, extras bool) e
 	}, func(t *task) {
 		opts := opts
 		opts.lookLater = together && !t.slow
-		c.settle(ctx, t, opts)
+		if c.settle(ctx, t, opts); b.Typed {
+			c.checkTyped(ctx, t, crew.meter)
+		}
 	})
 	b.Unfinished = b.Unfinished || len(quick)+len(slow) < len(tasks)
 	b.Dispatched()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"objpipe/internal/store"
+	"objpipe/internal/stream"
 )
 
 // A Pair is a source, a destination, and the mapping of keys between them.
@@ -120,6 +121,23 @@ func (p *Pair) buried(ctx context.Context, key string) (bool, error) {
 	}
 	found, err := p.Tombstones.Has(ctx, p.dstKey(key))
 	return found, at("tombstones", err)
+}
+
+// checkTyped keeps a key with stray white space from passing for settled because
+// neither side has it. Keys are never trimmed, so it can only be refused.
+func (p *Pair) checkTyped(ctx context.Context, t *task, meter *Meter) {
+	if t.Err != nil || !t.Absent || t.Result != stream.Skipped {
+		return
+	}
+	if trimmed := strings.TrimSpace(t.Key); trimmed != t.Key && trimmed != "" {
+		var src *store.Info
+		if src, t.Err = p.statSource(ctx, trimmed); src != nil {
+			t.Err = store.Errorf(store.NotFound, "neither side has this key, but the source has %q; take the white space around it out of the input", trimmed)
+		}
+	}
+	if t.Err == nil {
+		meter.Unknown.Add(1)
+	}
 }
 
 // at says which store an error came from.

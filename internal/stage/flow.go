@@ -123,7 +123,7 @@ func (f *flow) settle(ctx context.Context, parts <-chan stream.Batch, dispatched
 	)
 	for part := range parts {
 		b := &reconcile.Batch{
-			Events: f.start.Events, Filter: &f.start.Filter,
+			Events: f.start.Events, Typed: !f.framed, Filter: &f.start.Filter,
 			Verbose: f.verbose, Report: out.add, Dispatched: dispatched,
 		}
 		if part.Mark != nil && !f.reports {

@@ -172,6 +172,9 @@ func (f *flow) summarise(meter *reconcile.Meter, elapsed time.Duration) {
 	}
 	objects := t.Copied + t.Skipped + t.Deleted + t.Kept + t.Failed + t.Equal + t.Differ
 	cli.Logf("%s; %s", text, cli.Rates(objects, meter.Bytes.Load(), elapsed))
+	if n := meter.Unknown.Load(); n > 0 {
+		cli.Logf("%s of the skipped keys are on neither side; -v names them", humanize.Comma(n))
+	}
 	if f.filtered > 0 {
 		cli.Logf("%d batches lost or changed lines in the pipe: the lines that came were settled, but the ranges do not count as finished", f.filtered)
 	}

@@ -56,7 +56,8 @@ type Result string
 // The results of a copy, and Equal for a verification.
 const (
 	Copied  Result = "copied"
-	Skipped Result = "skipped" // the destination already matched, or neither side has the key
+	Skipped Result = "skipped" // the destination already matched
+	Absent  Result = "absent"  // neither side has the key; it is tallied as skipped
 	Deleted Result = "deleted"
 	Kept    Result = "kept" // gone from the source, and left at the destination
 	Equal   Result = "equal"
