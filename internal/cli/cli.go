@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -56,6 +57,8 @@ func ExitStatus(err error) int {
 // context with the cause ErrInterrupted, which asks it to drain; the second quits.
 func Main(app *cli.App) {
 	toolName = app.Name
+	// A crash would otherwise exit 2, which says that nothing was done and is not restarted.
+	debug.SetTraceback("crash")
 	// With SIGPIPE caught, a closed pipe is an error that the tool can act on.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, drain := context.WithCancelCause(context.Background())
