@@ -5,6 +5,7 @@
 package md5lanes
 
 import (
+	"cmp"
 	"crypto/md5"
 	"hash"
 	"slices"
@@ -23,7 +24,7 @@ const (
 	block = 32 << 10
 	// Bytes wait for company about as long as eight lone sums of them would take.
 	patiencePerByte = 12 * time.Nanosecond
-	longestWait     = 50 * time.Millisecond
+	longestWait     = 10 * time.Millisecond
 )
 
 var (
@@ -42,24 +43,33 @@ func Sum(data []byte) [md5.Size]byte {
 	if len(data) < block || expected.Load() < fewestLanes {
 		return md5.Sum(data)
 	}
-	h, release := shared().borrow(shared().brief)
+	h, release := shared().borrow(whole)
 	defer release()
 	_, _ = h.Write(data) // a hash takes everything
 	return [md5.Size]byte(h.Sum(nil))
 }
 
 // New returns an MD5 for a long stream of large writes. release ends its use.
-func New() (h hash.Hash, release func()) { return shared().borrow(shared().long) }
+func New() (h hash.Hash, release func()) { return shared().borrow(stream) }
 
 // A desk feeds md5-simd. Its hashers are few and are never closed: the library
 // polls every hasher that it has ever made.
 type desk struct {
-	brief, long chan md5simd.Hasher
-	jobs        chan *job
+	idle [2]chan md5simd.Hasher // by rank
+	jobs chan *job
 }
+
+// A rank is a kind of sum, in order of urgency.
+type rank int
+
+const (
+	stream rank = iota
+	whole
+)
 
 type job struct {
 	hasher md5simd.Hasher
+	rank   rank
 	rest   []byte
 	due    time.Time
 	done   chan struct{}
@@ -74,18 +84,18 @@ func newDesk() *desk {
 		}
 		return idle
 	}
-	d := &desk{brief: hashers(2 * lanes), long: hashers(lanes), jobs: make(chan *job, 3*lanes)}
+	d := &desk{idle: [2]chan md5simd.Hasher{stream: hashers(lanes), whole: hashers(7 * lanes)}, jobs: make(chan *job, 8*lanes)}
 	go d.run()
 	return d
 }
 
 // borrow gives a plain hash when all lanes are taken, which puts other cores to work.
-func (d *desk) borrow(idle chan md5simd.Hasher) (hash.Hash, func()) {
+func (d *desk) borrow(r rank) (hash.Hash, func()) {
 	select {
-	case h := <-idle:
-		return laneHash{h, d}, func() {
+	case h := <-d.idle[r]:
+		return laneHash{h, d, r}, func() {
 			h.Reset()
-			idle <- h
+			d.idle[r] <- h
 		}
 	default:
 		return md5.New(), func() {}
@@ -95,11 +105,15 @@ func (d *desk) borrow(idle chan md5simd.Hasher) (hash.Hash, func()) {
 type laneHash struct {
 	md5simd.Hasher
 	desk *desk
+	rank rank
 }
 
 func (h laneHash) Write(data []byte) (int, error) {
+	if len(data) == 0 {
+		return 0, nil
+	}
 	patience := min(time.Duration(len(data))*patiencePerByte, longestWait)
-	j := &job{h.Hasher, data, time.Now().Add(patience), make(chan struct{})}
+	j := &job{h.Hasher, h.rank, data, time.Now().Add(patience), make(chan struct{})}
 	h.desk.jobs <- j
 	<-j.done
 	return len(data), nil
@@ -108,15 +122,18 @@ func (h laneHash) Write(data []byte) (int, error) {
 func (d *desk) run() {
 	var active []*job
 	for {
-		active = slices.DeleteFunc(d.gather(active), func(j *job) bool {
+		active = d.gather(active)
+		// A ninth sum would cost a second pass, so it waits for a lane. Streams go
+		// first, as their next bytes are waiting for these.
+		slices.SortStableFunc(active, func(a, b *job) int { return cmp.Compare(a.rank, b.rank) })
+		for _, j := range active[:min(len(active), max(1, min(len(active)/lanes, 2))*lanes)] {
 			n := min(len(j.rest), block)
 			_, _ = j.hasher.Write(j.rest[:n]) // fails only after Close
-			if j.rest = j.rest[n:]; len(j.rest) > 0 {
-				return false
+			if j.rest = j.rest[n:]; len(j.rest) == 0 {
+				close(j.done)
 			}
-			close(j.done)
-			return true
-		})
+		}
+		active = slices.DeleteFunc(active, func(j *job) bool { return len(j.rest) == 0 })
 	}
 }
 

@@ -45,7 +45,7 @@ func New(o store.Options) *Client {
 	c := &Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{KeepAlive: 30 * time.Second}).DialContext,
+			DialContext:         dial,
 			TLSClientConfig:     &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(0)},
 			DisableCompression:  true,
 			MaxIdleConnsPerHost: 4096,
