@@ -23,7 +23,7 @@ reads the bytes of any object that those cannot decide. It writes nothing.
 
 Exit status: 0 nothing differs, 1 differences or failures, 2 wrong usage or settings, 3 cut short.`
 
-const defaultBuffer = 64 << 20
+const defaultBuffer = 48 << 20
 
 func main() {
 	var (
