@@ -2,6 +2,7 @@ package listing
 
 import (
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -69,16 +70,30 @@ var asciiLetters = func() (table [wide][]rune) {
 
 // An alphabet knows which characters beyond ASCII a bucket uses. There are too
 // many to assume that it uses them all.
-type alphabet struct{ wide []rune }
+type alphabet struct {
+	wide []rune
+	// folders tells, for each folder name less its last byte, how high that byte goes.
+	folders map[string]folderRun
+}
+
+// A folderRun is folders such as d0, d1 and d2. Its end is known once it has
+// been seen to start again under another parent.
+type folderRun struct {
+	highest byte
+	ended   bool
+}
 
 const (
 	maxWideLetters = 1 << 15
+	maxFolderRuns  = 1 << 12
 	keysLearntFrom = 64
 )
 
 func (a *alphabet) learn(page []store.Object) {
 	shared := sharedLength(page[0].Key, page[len(page)-1].Key)
-	for i := 0; i < len(page); i += len(page)/keysLearntFrom + 1 {
+	step := len(page)/keysLearntFrom + 1
+	for i := 0; i < len(page); i += step {
+		a.learnFolders(page[max(0, i-step)].Key, page[i].Key)
 		for _, r := range page[i].Key[shared:] {
 			if r < utf8.RuneSelf || !sendable(r) || len(a.wide) == maxWideLetters {
 				continue
@@ -88,6 +103,37 @@ func (a *alphabet) learn(page []store.Object) {
 			}
 		}
 	}
+}
+
+// learnFolders compares key's folders with those of an earlier key, depth by depth.
+func (a *alphabet) learnFolders(earlier, key string) {
+	if a.folders == nil {
+		a.folders = map[string]folderRun{}
+	}
+	for {
+		var name, before string
+		var isFolder, wasFolder bool
+		if name, key, isFolder = strings.Cut(key, "/"); !isFolder || name == "" {
+			return
+		}
+		before, earlier, wasFolder = strings.Cut(earlier, "/")
+		stem, last := name[:len(name)-1], name[len(name)-1]
+		run, known := a.folders[stem]
+		again := wasFolder && len(before) == len(name) && strings.HasPrefix(before, stem) && before > name
+		if next := (folderRun{max(run.highest, last), run.ended || again}); next != run && (known || len(a.folders) < maxFolderRuns) {
+			a.folders[strings.Clone(stem)] = next
+		}
+	}
+}
+
+// lastFolder returns the highest character at offset, if that is the last of a
+// folder's name and the run of such folders is known.
+func (a *alphabet) lastFolder(key string, offset int) (highest rune, known bool) {
+	if offset+1 >= len(key) || key[offset+1] != '/' {
+		return 0, false
+	}
+	run := a.folders[key[strings.LastIndexByte(key[:offset], '/')+1:offset]]
+	return rune(max(run.highest, key[offset])), run.ended && run.highest < utf8.RuneSelf
 }
 
 // letters is the ascending characters of some classes.

@@ -111,6 +111,9 @@ func (t trail) levels(a *alphabet, upto string) []level {
 		f := t.forks[i]
 		own, _ := runeAt(t.key, f.offset)
 		l := level{offset: f.offset, letters: a.letters(f.classes | classOf(own)), pagesEach: branchPages / f.spacing, spacing: f.spacing}
+		if highest, known := a.lastFolder(t.key, f.offset); known {
+			l.letters = letters{ascii: l.letters.ascii[:l.letters.below(highest+1)]}
+		}
 		l.next, l.stop = l.letters.below(own+1), l.letters.len()
 		if f.offset == bound {
 			limit, end := runeAt(upto, bound)

@@ -99,6 +99,13 @@ var shapes = []shape{
 		}
 		return path + fmt.Sprintf("f%d", i)
 	}},
+	{"ragged", func(r *rand.Rand, _, _ int) string {
+		path := ""
+		for range 4 + r.IntN(9) {
+			path += fmt.Sprintf("d%d/", r.IntN(3))
+		}
+		return path + fmt.Sprintf("%016x.jpg", r.Uint64())
+	}},
 	{"binary", func(_ *rand.Rand, i, _ int) string {
 		return turns.Replace(fmt.Sprintf("%020b", i)) + "x"
 	}},
