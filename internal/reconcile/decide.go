@@ -170,11 +170,15 @@ func yesIf(ok bool) store.Support {
 	return store.No
 }
 
+// longestCommit is how long a store may take to keep or undo a write that it has received.
+const longestCommit = 10 * time.Second
+
 // listedEqual reports whether listings alone settle a key: equal size and
 // content hash, and a destination written after the source last changed.
 func listedEqual(src, dst *store.Object, srcTraits, dstTraits *store.Traits) bool {
 	sameHash := dst.ETag != "" && dstTraits.HashETags && (src.MD5 == dst.ETag || srcTraits.HashETags && src.ETag == dst.ETag)
-	return sameHash && src.Size == dst.Size && !src.Disabled &&
+	pending := dstTraits.ListsPending && time.Since(dst.ModTime.Add(-dstTraits.Skew)) < longestCommit
+	return sameHash && src.Size == dst.Size && !src.Disabled && !pending &&
 		wellAfter(dst.ModTime.Add(-dstTraits.Skew), src.ModTime.Add(-srcTraits.Skew))
 }
 

@@ -82,6 +82,17 @@ func TestListingsAllowForAClockThatRunsAhead(t *testing.T) {
 	}
 }
 
+func TestAListedWriteThatMayYetBeUndoneSettlesNothing(t *testing.T) {
+	src := store.Object{Size: 1, ETag: "a", ModTime: time.Unix(0, 0)}
+	traits := store.Traits{HashETags: true, ListsPending: true}
+	for age, want := range map[time.Duration]bool{0: false, time.Hour: true} {
+		dst := store.Object{Size: 1, ETag: "a", ModTime: time.Now().Add(-age)}
+		if got := listedEqual(&src, &dst, &traits, &traits); got != want {
+			t.Errorf("a write %s old settles the key: %t", age, got)
+		}
+	}
+}
+
 // The sample must stay readable for as long as users have such objects.
 func TestProvenanceVersion1(t *testing.T) {
 	sample, err := os.ReadFile("testdata/provenance-v1.txt")

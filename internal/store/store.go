@@ -98,6 +98,9 @@ type Traits struct {
 	// ListsAhead means that the server prepares a long listing to the bucket's
 	// end, so that cutting one into ranges multiplies its work.
 	ListsAhead bool
+	// ListsPending means that a listing may show a write that is still under way,
+	// and that is undone if its client has died.
+	ListsPending bool
 	// HashETags means that ETags in listings derive from content, so that equal
 	// ETags imply equal bytes, even between stores.
 	HashETags bool

@@ -32,6 +32,8 @@ type dialect struct {
 	// listsAhead means that following a token makes the server walk the rest of
 	// the bucket, even after the client has gone.
 	listsAhead bool
+	// listsPending means that listings do not wait for writes, as HEAD does.
+	listsPending bool
 	// ordered means that listings are known to be in byte order.
 	ordered bool
 
@@ -100,7 +102,7 @@ var (
 var dialects = []*dialect{
 	generic, amazon, garage,
 	{name: "tree", walk: true, flaws: pathFlaws, holdsMore: true, overrunsFiles: true, parts: binaryParts},
-	{name: "minio", server: "minio", ordered: true, listsAhead: true, flaws: pathFlaws | nulByte, parts: binaryParts},
+	{name: "minio", server: "minio", ordered: true, listsAhead: true, listsPending: true, flaws: pathFlaws | nulByte, parts: binaryParts},
 	{
 		name: "seaweedfs", server: "seaweedfs", walk: true, flaws: pathFlaws | backslash | reservedFolder,
 		bareFolders: true, listsMarkers: true, overrunsFiles: true,

@@ -104,6 +104,7 @@ func (s *Store) Traits() store.Traits {
 		Place:         s.endpoint.place(s.loc.Bucket),
 		Seeks:         true,
 		ListsAhead:    d.listsAhead,
+		ListsPending:  d.listsPending,
 		HashETags:     true,
 		Skew:          s.client.Skew(),
 		Exclusive:     d.conditions,
